@@ -1,0 +1,1 @@
+"""Learn new image labels from very few multi-label examples."""

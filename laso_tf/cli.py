@@ -1,0 +1,87 @@
+"""`laso COMMAND`: finds the launcher, and gives every launcher the same help, errors and exit codes."""
+
+import difflib
+import importlib
+import os
+import sys
+from collections.abc import Callable
+from typing import NoReturn
+
+from absl import app, flags, logging
+
+from laso_tf.errors import UserError
+
+# command: (package of its launcher, summary)
+COMMANDS = {
+    "demo": ("launch", "run the whole flow on generated scenes, offline"),
+    "convert": ("tfrecords", "turn annotations and images into a dataset"),
+    "describe": ("tfrecords", "show what a dataset holds"),
+    "train": ("launch", "train a classifier and the three set operators"),
+    "evaluate": ("launch", "score a run's operators by mAP and retrieval"),
+    "fewshot": ("launch", "run the few-shot benchmark"),
+    "report": ("launch", "write one HTML page for one or more runs"),
+    "export": ("launch", "write a SavedModel"),
+}
+_HELP_FLAGS = {"-h", "-help", "--help", "--helpshort", "--helpfull"}
+
+
+def main() -> NoReturn:
+    """The `laso` entry point."""
+    command = sys.argv[1] if len(sys.argv) > 1 else "help"
+    if command == "help" or command in _HELP_FLAGS:
+        print("usage: laso COMMAND [--flag=value ...]\n")
+        print("\n".join(f"  {name:10}{summary}" for name, (_, summary) in COMMANDS.items()))
+        print("\n`laso COMMAND --help` lists a command's flags.")
+        sys.exit(0)
+    if command not in COMMANDS:
+        close = difflib.get_close_matches(command, COMMANDS, n=1)
+        cure = f"Did you mean `laso {close[0]}`?" if close else "`laso --help` lists them."
+        _fail("laso", f"there is no command {command!r}. {cure}", status=2)
+    launcher = importlib.import_module(f"laso_tf.{COMMANDS[command][0]}.{command}")
+    sys.argv[:2] = [f"laso {command}"]
+    run(launcher.main)
+
+
+def run(launcher_main: Callable[[], None]) -> NoReturn:
+    """Parses the flags, then calls a launcher's `main`, which imports what is slow to load."""
+    name = os.path.basename(sys.argv[0])
+    if _HELP_FLAGS.intersection(sys.argv[1:]):
+        print(_help(name, sys.modules[launcher_main.__module__].__doc__ or ""))
+        sys.exit(0)
+    os.environ["KERAS_BACKEND"] = "tensorflow"
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    logging.set_verbosity(logging.ERROR)
+    try:
+        app.run(lambda _: launcher_main(), flags_parser=lambda argv: _parse(name, argv))
+    except UserError as error:
+        _fail(name, str(error))
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
+    except OSError as error:
+        _fail(name, f"{error}. Check the path, its permissions and the free space.")
+    except KeyboardInterrupt:
+        _fail(name, "interrupted.", status=130)
+    sys.exit(0)
+
+
+def _parse(name: str, argv: list[str]) -> list[str]:
+    try:
+        rest: list[str] = flags.FLAGS(argv)
+    except flags.Error as error:
+        _fail(name, f"{error}\n`{name} --help` lists the flags.", status=2)
+    if rest[1:]:
+        _fail(name, f"unexpected argument {rest[1]!r}. Write flags as --name=value.", status=2)
+    return rest
+
+
+def _help(name: str, description: str) -> str:
+    modules = [module for module in flags.FLAGS.flags_by_module_dict() if not module.startswith("absl.")]
+    # module_help starts with a blank line and the module's name.
+    listings = [flags.FLAGS.module_help(module).split("\n", 2)[2] for module in reversed(modules)]
+    return "\n".join([f"usage: {name} [--flag=value ...]\n", description.strip(), "\nflags:", *listings])
+
+
+def _fail(name: str, message: str, status: int = 1) -> NoReturn:
+    print(f"{name}: {message}", file=sys.stderr)
+    sys.exit(status)

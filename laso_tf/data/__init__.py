@@ -1,0 +1,1 @@
+"""Datasets, images, annotation readers, pairs and episodes."""

@@ -1,0 +1,1 @@
+"""Learning new labels from a few examples."""

@@ -1,0 +1,1 @@
+"""Tables, plots and galleries made from results."""

@@ -1,0 +1,1 @@
+"""Losses, the training step, distribution, checkpoints and callbacks."""

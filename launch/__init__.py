@@ -1,0 +1,1 @@
+"""Launchers: each defines one command's flags and calls the library."""

@@ -1,0 +1,42 @@
+import os
+import pathlib
+
+import pytest
+from hypothesis import settings
+
+os.environ["KERAS_BACKEND"] = "tensorflow"
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+OPT_IN_MARKERS = ("real", "slow")
+
+
+def pytest_addoption(parser):
+    for marker in OPT_IN_MARKERS:
+        parser.addoption(f"--{marker}", action="store_true", help=f"also run the tests marked {marker}")
+
+
+def pytest_collection_modifyitems(config, items):
+    for marker in OPT_IN_MARKERS:
+        if not config.getoption(marker):
+            for item in items:
+                if item.get_closest_marker(marker):
+                    item.add_marker(pytest.mark.skip(reason=f"runs with --{marker}"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """Keeps tests, and the commands that they start, out of the user's feature store."""
+    os.environ["LASO_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder of real samples, with coco/, celeba/ and formats/."""
+    default = pathlib.Path(__file__).parents[2] / "shared" / "data"
+    folder = pathlib.Path(os.environ.get("LASO_TEST_DATA", default))
+    if not folder.is_dir():
+        pytest.skip("no real samples: set LASO_TEST_DATA to their folder")
+    return folder

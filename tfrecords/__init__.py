@@ -1,0 +1,1 @@
+"""Launchers that make and inspect datasets."""
