@@ -1,0 +1,187 @@
+"""Turns image files into upright 8-bit RGB. Every command decodes here, so all see the same pixels."""
+
+import contextlib
+import io
+import os
+import struct
+import warnings
+from collections.abc import Iterator
+
+import numpy as np
+import pillow_heif
+from PIL import ExifTags, Image, UnidentifiedImageError
+
+from laso_tf.errors import UserError
+
+MAX_PIXELS = 250_000_000
+MAX_FILE_BYTES = 1_000_000_000
+
+# Named, because Pillow would otherwise hand PostScript to Ghostscript.
+_FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF", "JPEG2000", "PPM")
+_JPEG_FORMATS = ("JPEG", "MPO")  # MPO is a JPEG with a phone's depth map or preview appended.
+_LOSSLESS_PIXELS = 1_000_000
+_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+
+pillow_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
+Image.MAX_IMAGE_PIXELS = MAX_PIXELS
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # `_open` refuses those.
+warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.")  # Remarks on odd metadata.
+
+
+class BadImage(UserError):
+    """Bytes that are no usable image. The message gives the cause; the caller knows the file."""
+
+
+def read_file(path: str) -> bytes:
+    """A local file's bytes; one too large to be an image is refused unread."""
+    try:
+        _check_file_size(os.path.getsize(path))
+        with open(path, "rb") as file:
+            return file.read()
+    except OSError as error:
+        raise BadImage(f"cannot be read ({error.strerror})") from error
+
+
+def decode(content: bytes, at_least: int | None = None) -> Image.Image:
+    """The first frame, upright, as 8-bit RGB with any transparency flattened on white.
+
+    With `at_least`, a JPEG may come out smaller, which is faster, but with no side shrunk below that.
+    """
+    with _open(content) as image:
+        if at_least:
+            image.draft(None, (at_least, at_least))
+        return _upright_rgb(image)
+
+
+def load(content: bytes, size: int) -> np.ndarray:
+    """The whole image, squeezed to (size, size, 3) uint8. Thread-safe; decoding releases the GIL."""
+    return np.asarray(decode(content, 2 * size).resize((size, size), Image.Resampling.BICUBIC))
+
+
+def thumbnail(content: bytes, size: int) -> bytes:
+    """A JPEG of the same shape with no side longer than `size`."""
+    image = decode(content, size)
+    image.thumbnail((size, size))
+    return _encode(image, "JPEG", quality=80)
+
+
+def normalise(content: bytes, max_side: int | None = None) -> tuple[bytes, int, int]:
+    """Checks an image to its last byte, and gives the bytes to store with their height and width.
+
+    An upright 8-bit RGB JPEG or PNG is kept as it is. Anything else is encoded again: losslessly if it is
+    small, since there a JPEG's artefacts would survive the resize to a backbone's input.
+    """
+    with _open(content) as image:
+        width, height = image.size
+        fits = max_side is None or max(width, height) <= max_side
+        if fits and _is_plain(image, content):
+            image.draft("L", (1, 1))  # Still reads every JPEG coefficient, but makes few pixels of them.
+            image.load()
+            return content, height, width
+    image = decode(content, None if fits else max_side)
+    if max_side:
+        image.thumbnail((max_side, max_side), Image.Resampling.BICUBIC)
+    if fits and image.width * image.height <= _LOSSLESS_PIXELS:
+        return _encode(image, "PNG", compress_level=1), image.height, image.width
+    return _encode(image, "JPEG", quality=95, subsampling=0), image.height, image.width
+
+
+@contextlib.contextmanager
+def _open(content: bytes) -> Iterator[Image.Image]:
+    """Opens an image within the limits, and turns whatever a decoder raises into `BadImage`."""
+    if not content:
+        raise BadImage("the file is empty")
+    _check_file_size(len(content))
+    try:
+        image = Image.open(io.BytesIO(content), formats=_FORMATS)
+        if image.width * image.height > MAX_PIXELS:
+            raise Image.DecompressionBombError
+        if _is_camera_raw(image, content):
+            raise BadImage("a camera's RAW file; export it as JPEG or TIFF")
+        yield image
+    except Image.DecompressionBombError as error:
+        raise BadImage(f"more than the limit of {MAX_PIXELS // 10**6} megapixels; shrink it") from error
+    except UnidentifiedImageError as error:
+        raise BadImage("not a readable JPEG, PNG, WebP, GIF, BMP, TIFF, HEIC or AVIF image") from error
+    except MemoryError as error:
+        raise BadImage("too large for the free memory; shrink it") from error
+    except BadImage:
+        raise
+    except Exception as error:  # Each decoder has its own idea of what to raise for a broken file.
+        raise BadImage(f"damaged or truncated ({str(error).strip()})") from error
+
+
+def _check_file_size(size: int) -> None:
+    if size > MAX_FILE_BYTES:
+        raise BadImage(f"larger than the limit of {MAX_FILE_BYTES // 10**6} MB for an image")
+
+
+def _is_camera_raw(image: Image.Image, content: bytes) -> bool:
+    """DNG, NEF, ARW and CR2 files pass for TIFFs, of which Pillow would read only a preview."""
+    tags = getattr(image, "tag_v2", None)
+    if tags is None:
+        return False
+    is_preview = tags.get(ExifTags.Base.NewSubfileType) == 1 and ExifTags.Base.SubIFDs in tags
+    return is_preview or ExifTags.Base.DNGVersion in tags or content[8:11] == b"CR\x02"
+
+
+def _is_plain(image: Image.Image, content: bytes) -> bool:
+    """Whether TensorFlow, which ignores orientation and transparency, decodes it as `decode` does."""
+    is_8_bit_png = image.format == "PNG" and content[24] == 8  # Pillow calls 16-bit colour RGB too.
+    return (
+        (image.format in _JPEG_FORMATS or is_8_bit_png)
+        and image.mode == "RGB"
+        and not image.has_transparency_data
+        and _turn(image) is None
+    )
+
+
+def _turn(image: Image.Image) -> Image.Transpose | None:
+    try:
+        return _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    except (SyntaxError, struct.error):  # Broken metadata does not spoil the picture.
+        return None
+
+
+def _upright_rgb(image: Image.Image) -> Image.Image:
+    image.load()  # First, because the TIFF decoder turns the image itself and then drops the tag.
+    turn = _turn(image)
+    if image.mode == "F" or image.mode.startswith("I"):
+        image = _to_8_bits(image)
+    if image.has_transparency_data:
+        layer = image if image.mode == "RGBA" else image.convert("RGBA")
+        image = Image.new("RGB", layer.size, "white")
+        image.paste(layer, mask=layer)
+    elif image.mode != "RGB":
+        image = image.convert("RGB")
+    return image if turn is None else image.transpose(turn)
+
+
+def _to_8_bits(image: Image.Image) -> Image.Image:
+    """Scales deep grey, which Pillow's own conversion would clip to white."""
+    values = np.asarray(image)
+    if image.mode.startswith("I;16"):
+        grey = (values >> 8).astype(np.uint8)
+    else:  # 32-bit formats state no range: take the smallest usual one that holds the values.
+        values = np.nan_to_num(values.astype(np.float32), posinf=0, neginf=0)
+        low, high = min(float(values.min()), 0), float(values.max())
+        white = next((usual for usual in (1, 255, 65535) if high <= usual), high)
+        grey = np.rint((values - low) * (255 / (white - low))).astype(np.uint8)
+    if "transparency" in image.info:
+        grey[values == image.info["transparency"]] = 255
+    return Image.fromarray(grey)
+
+
+def _encode(image: Image.Image, format: str, **options: int) -> bytes:
+    image.info = {}  # Or the source's colour profile and comments would be carried over.
+    buffer = io.BytesIO()
+    image.save(buffer, format, **options)
+    return buffer.getvalue()

@@ -1,0 +1,163 @@
+"""Writes a dataset, whole or not at all.
+
+Everything is written to a staging folder inside the output and then moved up, `dataset.json` last. That
+needs no renaming of folders, which buckets and mount points lack.
+"""
+
+import contextlib
+import hashlib
+import itertools
+import json
+import os
+import re
+import shutil
+import uuid
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from laso_tf import storage
+from laso_tf.data import tfrecord
+from laso_tf.data.dataset import FORMAT_VERSION, MANIFEST, SPLITS, Dataset, is_dataset, shard_name
+from laso_tf.data.record import Record, serialize
+from laso_tf.data.refs import digest_of
+from laso_tf.errors import UserError
+
+__all__ = ["Record", "check_output", "write_dataset"]
+
+SHARD_RECORDS = 1000
+SHARD_BYTES = 128 << 20
+
+_SHARD = re.compile(rf"({'|'.join(SPLITS)})-\d{{5}}-of-\d{{5}}\.tfrecord")
+_STAGING = re.compile(r"\.converting-[0-9a-f]{8}")
+
+
+def write_dataset(
+    path: str, labels: Sequence[str], splits: Mapping[str, Iterable[Record]], overwrite: bool = False
+) -> Dataset:
+    """Writes the records to a new or empty folder. A split with no records is left out.
+
+    With `overwrite`, a dataset already there is replaced once the new one is whole.
+    """
+    if not set(splits) <= set(SPLITS):
+        raise ValueError(f"Splits must be among {SPLITS}, not {list(splits)}.")
+    check_output(path, overwrite)
+    with _staging(path) as staging:
+        fingerprint = hashlib.sha256(json.dumps(list(labels)).encode())
+        shards = {}
+        for split in filter(splits.__contains__, SPLITS):
+            if counts := _write_shards(staging, split, _payloads(split, splits[split], labels, fingerprint)):
+                shards[split] = counts
+        if not shards:
+            raise UserError(f"There are no images to write to {path}. Check the input.")
+        manifest = {
+            "format": "laso dataset",
+            "format_version": FORMAT_VERSION,
+            "fingerprint": fingerprint.hexdigest()[:32],
+            "counts": {split: sum(counts) for split, counts in shards.items()},
+            "labels": list(labels),
+            "shards": shards,
+        }
+        storage.write_json(os.path.join(staging, MANIFEST), manifest)
+        check_output(path, overwrite)
+        _publish(staging, path)
+    return Dataset.open(path)
+
+
+def check_output(path: str, overwrite: bool = False) -> None:
+    """Refuses an output that holds anything which writing would harm."""
+    if not storage.exists(path):
+        return
+    if is_dataset(path):
+        if not overwrite:
+            raise UserError(f"{path} already holds a dataset. Choose another --output, or add --overwrite.")
+        return
+    if not storage.is_remote(path) and not os.path.isdir(path):
+        raise UserError(f"{path} is a file. Choose a new or empty folder as --output.")
+    names = _names(path)
+    was_killed = any(map(_STAGING.fullmatch, names))
+    for name in names:
+        if not name.startswith(".") and not (was_killed and _SHARD.fullmatch(name)):
+            raise UserError(f"{path} holds other files ({name}). Choose a new or empty folder as --output.")
+
+
+def _payloads(
+    split: str, records: Iterable[Record], labels: Sequence[str], fingerprint: "hashlib._Hash"
+) -> Iterator[bytes]:
+    ids = set()
+    for record in records:
+        if record.source_id in ids:
+            raise ValueError(f"The id {record.source_id!r} is used twice in {split}.")
+        ids.add(record.source_id)
+        digest = digest_of(record.encoded)
+        present, unknown = sorted(map(int, record.present)), sorted(map(int, record.unknown))
+        fingerprint.update(json.dumps([split, record.source_id, digest, present, unknown]).encode())
+        yield serialize(record, digest, labels)
+
+
+def _write_shards(folder: str, split: str, payloads: Iterator[bytes]) -> list[int]:
+    """Returns the number of records in each shard."""
+    counts: list[int] = []
+    for first in payloads:
+        count = size = 0
+        with _new_file(os.path.join(folder, f"{split}.{len(counts)}")) as file:
+            for payload in itertools.chain([first], payloads):
+                tfrecord.write(file, payload)
+                count, size = count + 1, size + len(payload)
+                if count >= SHARD_RECORDS or size >= SHARD_BYTES:
+                    break
+        counts.append(count)
+    for index in range(len(counts)):
+        final = shard_name(split, index, len(counts))
+        _move(os.path.join(folder, f"{split}.{index}"), os.path.join(folder, final))
+    return counts
+
+
+@contextlib.contextmanager
+def _staging(path: str) -> Iterator[str]:
+    """A folder in `path` that is gone afterwards, as is `path` if it was made only for a failed attempt."""
+    is_new = not storage.exists(path)
+    staging = os.path.join(path, f".converting-{uuid.uuid4().hex[:8]}")
+    (storage.gfile().makedirs if storage.is_remote(path) else os.makedirs)(staging)
+    try:
+        yield staging
+    finally:
+        _remove_folder(staging)
+        if is_new and storage.exists(path) and not _names(path):
+            _remove_folder(path)
+    for name in filter(_STAGING.fullmatch, _names(path)):  # Left by conversions that were killed.
+        _remove_folder(os.path.join(path, name))
+
+
+def _publish(staging: str, path: str) -> None:
+    """Moves any old dataset out and the new one in; an error or an interruption moves everything back."""
+    old = [name for name in _names(path) if name == MANIFEST or _SHARD.fullmatch(name)]
+    # The manifest is the first to leave and the last to arrive, so no mixture ever looks whole.
+    old.sort(key=lambda name: name != MANIFEST)
+    new = sorted(_names(staging), key=lambda name: name == MANIFEST)
+    moves = [(os.path.join(path, name), os.path.join(staging, f"old.{name}")) for name in old]
+    moves += [(os.path.join(staging, name), os.path.join(path, name)) for name in new]
+    try:
+        for source, target in moves:
+            _move(source, target)
+    except BaseException:
+        for source, target in reversed(moves):
+            if storage.exists(target) and not storage.exists(source):
+                _move(target, source)
+        raise
+
+
+def _new_file(path: str) -> contextlib.AbstractContextManager:
+    return storage.open_file(path, "wb") if storage.is_remote(path) else storage.replacing(path)
+
+
+def _names(folder: str) -> list[str]:
+    names = storage.gfile().listdir(folder) if storage.is_remote(folder) else os.listdir(folder)
+    return [name.strip("/") for name in names]
+
+
+def _move(source: str, target: str) -> None:
+    (storage.gfile().rename if storage.is_remote(source) else os.rename)(source, target)
+
+
+def _remove_folder(path: str) -> None:
+    if storage.exists(path):
+        (storage.gfile().rmtree if storage.is_remote(path) else shutil.rmtree)(path)
