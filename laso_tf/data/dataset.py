@@ -14,6 +14,7 @@ from laso_tf.data.split import Split
 from laso_tf.errors import UserError
 
 MANIFEST = "dataset.json"
+PAGE = "describe.html"  # Where `laso describe` writes by default.
 FORMAT_VERSION = 1
 SPLITS = ("train", "validation", "test")
 
@@ -25,7 +26,7 @@ def shard_name(split: str, index: int, total: int) -> str:
 
 
 def is_dataset(path: str) -> bool:
-    """Whether `path` is a dataset's folder. Other tools write a `dataset.json` too, so ours says what it is."""
+    """Whether `path` is a dataset. Other tools write a `dataset.json` too, so ours says what it is."""
     manifest = os.path.join(path, MANIFEST)
     if not storage.exists(manifest):
         return False

@@ -16,7 +16,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from laso_tf import storage
 from laso_tf.data import tfrecord
-from laso_tf.data.dataset import FORMAT_VERSION, MANIFEST, SPLITS, Dataset, is_dataset, shard_name
+from laso_tf.data.dataset import FORMAT_VERSION, MANIFEST, PAGE, SPLITS, Dataset, is_dataset, shard_name
 from laso_tf.data.record import Record, serialize
 from laso_tf.data.refs import digest_of
 from laso_tf.errors import UserError
@@ -129,7 +129,7 @@ def _staging(path: str) -> Iterator[str]:
 
 def _publish(staging: str, path: str) -> None:
     """Moves any old dataset out and the new one in; an error or an interruption moves everything back."""
-    old = [name for name in _names(path) if name == MANIFEST or _SHARD.fullmatch(name)]
+    old = [name for name in _names(path) if name in (MANIFEST, PAGE) or _SHARD.fullmatch(name)]
     # The manifest is the first to leave and the last to arrive, so no mixture ever looks whole.
     old.sort(key=lambda name: name != MANIFEST)
     new = sorted(_names(staging), key=lambda name: name == MANIFEST)

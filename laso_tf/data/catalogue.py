@@ -1,0 +1,140 @@
+"""Joins what annotations say with the files that exist: one row of labels for each image of each split."""
+
+import collections
+import dataclasses
+import os
+import posixpath
+from collections.abc import Sequence
+
+import numpy as np
+
+from laso_tf.data import listing, matching
+from laso_tf.data.dataset import SPLITS
+from laso_tf.data.labels import ABSENT, PRESENT, UNKNOWN
+from laso_tf.data.locator import fold
+from laso_tf.data.options import ReadOptions
+from laso_tf.data.readers.base import Annotations, Entry, Source
+from laso_tf.data.readers.discovery import read_annotations
+from laso_tf.errors import UserError
+
+MAX_LABELS = 25_000
+MAX_CELLS = 1_000_000_000
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Item:
+    """An image file, not yet opened, with its (labels,) int8 row."""
+
+    path: str
+    filename: str
+    id: str
+    labels: np.ndarray
+
+
+@dataclasses.dataclass(frozen=True)
+class Catalogue:
+    """A source, understood.
+
+    Attributes:
+        summary: lines that say what was read and what was assumed.
+        missing: a line with the cause for each named image that has no file.
+    """
+
+    labels: tuple[str, ...]
+    splits: dict[str, list[Item]]
+    summary: list[str]
+    missing: list[str]
+
+
+def read_catalogue(path: str, options: ReadOptions) -> Catalogue:
+    annotations, source = read_annotations(path, options)
+    entries = annotations.entries
+    if not entries:
+        raise UserError(f"{path} lists no images. Check the export.")
+    labels = _label_names(annotations, path, source)
+    matching.split_by_origin(entries)
+    located, missing = matching.locate(entries, source)
+    if not located:
+        raise UserError(
+            f"None of the images that {path} names was found in {source.images.path}. Give their folder "
+            "with --images.\n  " + "\n  ".join(missing[:20]) + ("\n  …" if missing[20:] else "")
+        )
+    if len(located) * len(labels) > MAX_CELLS:
+        raise UserError(f"{path}: images × labels is past the limit of {MAX_CELLS:,}. Convert a part of it.")
+    groups = matching.group(located, source)
+    index = {name: number for number, name in enumerate(labels)}
+    splits = {split: _items(groups[split], index, source) for split in SPLITS if split in groups}
+    if entries[0].origin:
+        named = {file for file, _ in located}
+        if unnamed := [f for f in source.images.files if f not in named and listing.has_image_suffix(f)]:
+            source.note(
+                f"Left out {len(unnamed):,} image(s) that no annotation names: {listing.some(unnamed)}."
+            )
+    return Catalogue(labels, splits, [f"Read {path} as {annotations.title}.", *source.notes], missing)
+
+
+def _label_names(annotations: Annotations, path: str, source: Source) -> tuple[str, ...]:
+    used: set[str] = set()
+    for entry in annotations.entries:
+        used.update(entry.present, entry.absent or (), entry.disputed)
+    labels = tuple(filter(None, dict.fromkeys([*annotations.declared, *sorted(used)])))
+    if len(labels) > MAX_LABELS:
+        raise UserError(
+            f"{path} has {len(labels):,} labels, past the limit of {MAX_LABELS:,}. If a column of free text "
+            "was taken for labels, name the right one with --label_columns."
+        )
+    if not labels and annotations.entries[0].origin:
+        raise UserError(
+            f"{path} gives no labels. In a table, name their columns with --label_columns; for images "
+            "with no labels, give their folder with --format=images."
+        )
+    spellings = collections.defaultdict(list)
+    for label in labels:
+        if label.encode(errors="replace").decode() != label:
+            raise UserError(f"{path}: the label {label!a} is not valid Unicode. Rename it.")
+        spellings[fold(label)].append(label)
+    if alike := [" / ".join(names) for names in spellings.values() if len(names) > 1]:
+        source.note(f"These are spelled alike, and are kept as separate labels: {listing.some(alike)}.")
+    return labels
+
+
+def _items(files: dict[str, list[Entry]], index: dict[str, int], source: Source) -> list[Item]:
+    ids = [entries[0].id for entries in files.values()]
+    has_own_ids = all(ids) and len(set(ids)) == len(ids)
+    namesakes = collections.Counter(map(posixpath.basename, files))
+    items = []
+    for (file, entries), id_ in zip(files.items(), ids, strict=True):
+        name = posixpath.basename(file) if namesakes[posixpath.basename(file)] == 1 else file
+        row = _merged_row(file, entries, index, source)
+        items.append(
+            Item(os.path.join(source.images.path, file), name, id_ if id_ and has_own_ids else name, row)
+        )
+    return items
+
+
+def _merged_row(file: str, entries: Sequence[Entry], index: dict[str, int], source: Source) -> np.ndarray:
+    """Rows of one file add up. Two files that contradict each other are two versions, not one source."""
+    by_origin: dict[str, np.ndarray] = {}
+    for entry in entries:
+        row = _row(entry, index, source.options)
+        origin = entry.origin.path if entry.origin else ""
+        if origin in by_origin and entry.absent and (row + by_origin[origin] == PRESENT + ABSENT).any():
+            source.note(f"{origin} has rows that disagree about an image; a yes outweighs a no.")
+        by_origin[origin] = np.maximum(row, by_origin.get(origin, row))  # PRESENT > ABSENT > UNKNOWN
+    (first, merged), *others = by_origin.items()
+    for origin, row in others:
+        if (row + merged == PRESENT + ABSENT).any():
+            raise UserError(
+                f"{first} and {origin} give {file} different labels. Give one of them as the input."
+            )
+        merged = np.maximum(merged, row)
+    return merged
+
+
+def _row(entry: Entry, index: dict[str, int], options: ReadOptions) -> np.ndarray:
+    is_complete = entry.absent is None and options.absent == "negative"
+    row = np.full(len(index), ABSENT if is_complete else UNKNOWN, np.int8)
+    for names, value in ((entry.absent, ABSENT), (entry.disputed, UNKNOWN), (entry.present, PRESENT)):
+        if names:
+            row[[index[name] for name in names if name]] = value
+    return row

@@ -1,0 +1,80 @@
+"""Works through a catalogue's image files on every core, in order and in bounded memory."""
+
+import collections
+import concurrent.futures
+import os
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
+
+from laso_tf import progress
+from laso_tf.data import images
+from laso_tf.data.catalogue import Item
+from laso_tf.errors import UserError
+
+T = TypeVar("T")
+
+_BATCH_FILES = 32
+_BATCH_BYTES = 4 << 20
+_MAX_THREADS = 8
+
+
+def check_images(
+    items: Sequence[Item], work: Callable[[bytes], T], faults: list[str], title: str
+) -> Iterator[tuple[Item, T]]:
+    """Yields `work` of each file's bytes. A file for which it raises `BadImage` adds a line to `faults`."""
+
+    def run(batch: Sequence[Item]) -> list[tuple[Item, T | images.BadImage]]:
+        results: list[tuple[Item, T | images.BadImage]] = []
+        for item in batch:
+            try:
+                results.append((item, work(images.read_file(item.path))))
+            except images.BadImage as error:
+                results.append((item, error))
+        return results
+
+    results = (result for batch in _in_order(run, _batches(items)) for result in batch)
+    for item, result in progress.bar(results, title, len(items), unit="image"):
+        if isinstance(result, images.BadImage):
+            faults.append(f"{item.path}: {result}")
+        else:
+            yield item, result
+
+
+def listed(faults: Sequence[str]) -> str:
+    return "".join(f"\n  {fault}" for fault in faults)
+
+
+def refusal(faults: Sequence[str]) -> UserError:
+    return UserError(
+        f"{len(faults):,} image(s) cannot be used, so nothing was written. Mend them, or leave them out "
+        f"with --skip_bad_images.{listed(faults)}"
+    )
+
+
+def _batches(items: Sequence[Item]) -> Iterator[Sequence[Item]]:
+    start = size = 0
+    for end, item in enumerate(items, 1):
+        try:
+            size += os.path.getsize(item.path)
+        except OSError:  # Reading it will say why.
+            size += 1
+        if end - start == _BATCH_FILES or size >= _BATCH_BYTES or end == len(items):
+            yield items[start:end]
+            start, size = end, 0
+
+
+def _in_order(run: Callable[[Sequence[Item]], T], batches: Iterator[Sequence[Item]]) -> Iterator[T]:
+    """`Executor.map`, but it keeps only a few results waiting."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    threads = min(cores, _MAX_THREADS)
+    pool = concurrent.futures.ThreadPoolExecutor(threads)
+    pending: collections.deque[concurrent.futures.Future[T]] = collections.deque()
+    try:
+        for batch in batches:
+            pending.append(pool.submit(run, batch))
+            if len(pending) > 2 * threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -1,0 +1,160 @@
+"""What a dataset holds: counts, rare labels, duplicates and labels that go together."""
+
+import collections
+import dataclasses
+import textwrap
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from scipy import sparse
+from tabulate import tabulate
+
+from laso_tf.data.dataset import Dataset
+from laso_tf.data.labels import ABSENT, PRESENT, UNKNOWN
+from laso_tf.data.listing import some
+from laso_tf.data.refs import ImageRef
+
+RARE = 10  # A label on fewer images than this is rare.
+
+_TEXT_LABELS = 100
+_TEXT_EXAMPLES = 5
+
+
+@dataclasses.dataclass(frozen=True)
+class Duplicates:
+    """The rows that hold one and the same image."""
+
+    rows: list[int]
+    crosses_splits: bool
+    labels_conflict: bool
+
+
+@dataclasses.dataclass(frozen=True)
+class Description:
+    """A dataset's images, with all splits stacked, and what was counted in them.
+
+    Attributes:
+        splits: (images,) each image's split.
+        labels: (images, labels) int8.
+        positives: for each split, (labels,) counts of images.
+        together: (labels, labels) counts of images that have both; the diagonal counts each label.
+    """
+
+    dataset: Dataset
+    images: Sequence[ImageRef]
+    splits: np.ndarray
+    labels: np.ndarray
+    positives: dict[str, np.ndarray]
+    together: sparse.csr_array
+    duplicates: list[Duplicates]
+
+    @property
+    def totals(self) -> np.ndarray:
+        return self.together.diagonal()
+
+    @property
+    def commonest(self) -> list[int]:
+        """Label indices, the most used first."""
+        return np.argsort(-self.totals, kind="stable").tolist()
+
+    def split_table(self) -> tuple[list[str], list[list[str]]]:
+        rows = []
+        for split, count in self.dataset.counts.items():
+            labels = self.labels[self.splits == split]
+            per_image = (labels == PRESENT).sum(axis=1)
+            figures = (count, (per_image == 0).sum(), (labels == UNKNOWN).sum())
+            rows.append([split, *(f"{figure:,}" for figure in figures), f"{per_image.mean():.2f}"])
+        return ["split", "images", "with no labels", "unknown pairs", "labels per image"], rows
+
+    def label_table(self) -> tuple[list[str], list[list[str]]]:
+        """Images per label and split, in the order of `commonest`."""
+        columns = dict(self.positives)
+        if (unknown := (self.labels == UNKNOWN).sum(axis=0)).any():
+            columns["unknown"] = unknown
+        rows = [
+            [self.dataset.labels[label], *(f"{column[label]:,}" for column in columns.values())]
+            for label in self.commonest
+        ]
+        return ["label", *columns], rows
+
+    def findings(self) -> Iterator[tuple[str, list[str]]]:
+        """What may spoil training or scores, each with the labels that it concerns."""
+        totals, names = self.totals, self.dataset.labels
+        lacks_negatives = ~(self.labels == ABSENT).any(axis=0)
+        in_training = self.positives.get("train", totals)
+        rare = [label for label in reversed(self.commonest) if 0 < totals[label] < RARE]
+        if rare:
+            yield f"Rare labels, on fewer than {RARE} images", [f"{names[i]} ({totals[i]})" for i in rare]
+        for title, mask in (
+            ("Labels on no image, which are never learned", totals == 0),
+            ("Labels on no training image", (totals > 0) & (in_training == 0)),
+            ("Labels that no image is known to lack", (totals > 0) & lacks_negatives),
+        ):
+            if mask.any():
+                yield title, [names[label] for label in np.flatnonzero(mask)]
+
+    def pairs(self, most: int) -> list[tuple[str, str, int]]:
+        """The pairs of labels that share the most images."""
+        upper = sparse.triu(self.together, k=1).tocoo()
+        order = np.lexsort((upper.col, upper.row, -upper.data))[:most]
+        names = self.dataset.labels
+        return [(names[upper.row[i]], names[upper.col[i]], int(upper.data[i])) for i in order]
+
+    def duplicate_summary(self) -> str:
+        if not self.duplicates:
+            return "No two images are identical."
+        crossing = sum(group.crosses_splits for group in self.duplicates)
+        conflicting = sum(group.labels_conflict for group in self.duplicates)
+        return (
+            f"Duplicates: {len(self.duplicates):,} image(s) stored more than once, {crossing:,} of them in "
+            f"several splits and {conflicting:,} with conflicting labels."
+        )
+
+    def places(self, group: Duplicates) -> str:
+        return some([f"{self.images[row].name} ({self.splits[row]})" for row in group.rows])
+
+
+def describe(dataset: Dataset) -> Description:
+    parts = {name: dataset.split(name) for name in dataset.counts}
+    images = [image for part in parts.values() for image in part.images]
+    splits = np.repeat(list(parts), [len(part) for part in parts.values()])
+    labels = np.concatenate([part.labels for part in parts.values()])
+    present = sparse.csr_array(labels == PRESENT).astype(np.int64)
+    positives = {name: (part.labels == PRESENT).sum(axis=0) for name, part in parts.items()}
+    by_digest = collections.defaultdict(list)
+    for row, image in enumerate(images):
+        by_digest[image.digest].append(row)
+    duplicates = [
+        Duplicates(
+            rows,
+            crosses_splits=len(set(splits[rows])) > 1,
+            labels_conflict=bool(((labels[rows] == PRESENT).any(0) & (labels[rows] == ABSENT).any(0)).any()),
+        )
+        for rows in by_digest.values()
+        if len(rows) > 1
+    ]
+    duplicates.sort(key=lambda group: (not group.crosses_splits, not group.labels_conflict))
+    return Description(dataset, images, splits, labels, positives, (present.T @ present).tocsr(), duplicates)
+
+
+def as_text(description: Description) -> str:
+    dataset = description.dataset
+    blocks = [
+        f"{dataset.path}: {len(description.images):,} images, {len(dataset.labels):,} labels",
+        _table(*description.split_table()),
+    ]
+    if dataset.labels:
+        headers, rows = description.label_table()
+        more = f"\n… and {len(rows) - _TEXT_LABELS:,} more labels" if len(rows) > _TEXT_LABELS else ""
+        blocks.append(_table(headers, rows[:_TEXT_LABELS]) + more)
+    blocks += [textwrap.fill(f"{title}: {some(names, 30)}.", 110) for title, names in description.findings()]
+    if pairs := description.pairs(10):
+        rows = [[f"{first} + {second}", f"{count:,}"] for first, second, count in pairs]
+        blocks.append(_table(["co-occurrence", "images"], rows))
+    examples = [description.places(group) for group in description.duplicates[:_TEXT_EXAMPLES]]
+    blocks.append("\n  ".join([description.duplicate_summary(), *examples]))
+    return "\n\n".join(blocks)
+
+
+def _table(headers: list[str], rows: list[list[str]]) -> str:
+    return tabulate(rows, headers, disable_numparse=True, colalign=["left"] + ["right"] * (len(headers) - 1))

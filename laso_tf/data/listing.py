@@ -1,0 +1,83 @@
+"""Lists the files under a folder, and tells their kinds by name."""
+
+import os
+from collections.abc import Iterator, Sequence
+
+from laso_tf import progress, storage
+from laso_tf.errors import UserError
+
+MAX_FILES = 10_000_000
+MAX_DEPTH = 100
+
+
+def _suffixes(names: str) -> frozenset[str]:
+    return frozenset(f".{name}" for name in names.split())
+
+
+IMAGE_SUFFIXES = _suffixes(
+    "jpg jpeg jpe jfif mpo png apng webp gif bmp tif tiff heic heif hif avif jp2 j2k ppm pgm pbm"
+)
+# Annotations, notes and sidecars, which nobody takes for a picture.
+_TEXT_SUFFIXES = _suffixes(
+    "json jsonl ndjson csv tsv txt xml yaml yml names data cfg ini toml md rst html htm log xls xlsx ods "
+    "xmp aae pp3 dop thm db cache py ipynb sh tfrecord partial"
+)
+_TEXT_NAMES = {"license", "licence", "readme", "copying", "notice"}
+_JUNK_NAMES = {"thumbs.db", "desktop.ini", "__macosx", "@eadir", "$recycle.bin", "__pycache__", "icon\r"}
+
+
+def suffix(name: str) -> str:
+    return os.path.splitext(name)[1].lower()
+
+
+def has_image_suffix(name: str) -> bool:
+    return suffix(name) in IMAGE_SUFFIXES
+
+
+def is_text(path: str) -> bool:
+    return suffix(path) in _TEXT_SUFFIXES or os.path.basename(path).lower() in _TEXT_NAMES
+
+
+def some(names: Sequence[str], most: int = 5) -> str:
+    """The first few names, for a message."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def list_files(folder: str) -> list[str]:
+    """Every file at any depth, as sorted relative paths with `/`, without hidden and system files."""
+    if storage.is_remote(folder):
+        raise UserError(f"{folder}: only datasets are read from buckets. Copy the files to a local folder.")
+    if not os.path.isdir(folder):
+        cause = "is not a folder" if os.path.exists(folder) else "does not exist"
+        raise UserError(f"{folder} {cause}. Give the folder that holds the images.")
+    files = []
+    for name in progress.bar(_walk(folder, "", (os.path.realpath(folder),)), "Listing", unit="file"):
+        files.append(name)
+        if len(files) > MAX_FILES:
+            raise UserError(f"{folder} holds more than the limit of {MAX_FILES:,} files. Give a part of it.")
+    return sorted(files)
+
+
+def is_inside(path: str, folder: str) -> bool:
+    """Whether `path` is `folder` or lies under it. Both are absolute and normalised."""
+    return path == folder or path.startswith(os.path.join(folder, ""))
+
+
+def _walk(folder: str, prefix: str, ancestors: tuple[str, ...]) -> Iterator[str]:
+    if len(ancestors) > MAX_DEPTH:
+        raise UserError(f"{folder} is more than the limit of {MAX_DEPTH} folders deep. Move its files up.")
+    with os.scandir(folder) as scan:
+        entries = [
+            e for e in scan if not e.name.startswith((".", "~$")) and e.name.lower() not in _JUNK_NAMES
+        ]
+    for entry in entries:
+        if os.path.isdir(entry) if entry.is_symlink() else entry.is_dir():
+            real = os.path.realpath(entry)
+            if any(is_inside(ancestor, real) for ancestor in ancestors):  # A link that leads back up.
+                continue
+            if os.access(real, os.R_OK | os.X_OK):
+                yield from _walk(entry.path, f"{prefix}{entry.name}/", (*ancestors, real))
+            else:
+                progress.note(f"Left out {entry.path}: no permission to read it.")
+        elif entry.is_symlink() or entry.is_file():  # A broken link is listed, and so gets reported.
+            yield prefix + entry.name

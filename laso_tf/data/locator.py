@@ -1,0 +1,136 @@
+"""Finds the file that an annotation means.
+
+A name is only ever compared with a listing of the image folder. It is never opened or fetched, so no
+annotation can lead outside the folder.
+"""
+
+import collections
+import dataclasses
+import functools
+import os
+import posixpath
+import re
+import unicodedata
+import urllib.parse
+from collections.abc import Iterator, Sequence
+
+from laso_tf.data import listing
+from laso_tf.data.split_names import split_of_folders
+
+_UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")  # Label Studio puts one before each uploaded file's name.
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Match:
+    """The files that fit a name equally well, and how well: of two names for one file, the higher wins."""
+
+    files: Sequence[str] = ()
+    rank: tuple[int, ...] = ()
+
+
+def fold(name: str) -> str:
+    """Evens out what Windows and macOS do not tell apart: separators, case and composed accents."""
+    return unicodedata.normalize("NFC", name).replace("\\", "/").casefold()
+
+
+def spellings(name: str) -> Iterator[str]:
+    """The paths that a name or address may stand for, the most literal first."""
+    yield name.replace("\\", "/")
+    address, _, query = name.replace("\\", "/").partition("?")
+    for paths in urllib.parse.parse_qs(query).values():  # As in /data/local-files/?d=batch/a.jpg
+        yield from filter(listing.has_image_suffix, paths)
+    path = urllib.parse.unquote(address.partition("#")[0])
+    yield path
+    folder, base = posixpath.split(path)
+    yield posixpath.join(folder, _UPLOAD_PREFIX.sub("", base))
+
+
+def looks_like_image(name: str) -> bool:
+    return "." in name and any(map(listing.has_image_suffix, spellings(name)))
+
+
+class ImageFolder:
+    """The files under one folder, by relative path."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self._absolute = os.path.abspath(path).replace(os.sep, "/")
+        self._real = os.path.realpath(path)
+        self._namesakes: dict[str, dict[str, list[str]]] = {}
+
+    @functools.cached_property
+    def files(self) -> list[str]:
+        return listing.list_files(self.path)
+
+    def holds(self, name: str) -> bool:
+        """Whether any file has this name, in whatever folder."""
+        return any(fold(posixpath.basename(path)) in self._by_name for path in spellings(name))
+
+    def leads_outside(self, file: str) -> bool:
+        return not listing.is_inside(os.path.realpath(os.path.join(self.path, file)), self._real)
+
+    def find(self, name: str, near: str = "", folder: str | None = None, split: str | None = None) -> Match:
+        """The files whose paths end most like `name`.
+
+        Args:
+            name: a path from any system, an address, or a name with no extension.
+            near, folder, split: settle ties: the annotation file's folder relative to the input, the name
+                of the folder that the format expects, and the image's split.
+        """
+        for path in spellings(name):
+            parts = [part for part in fold(path).split("/") if part not in ("", ".", "..")]
+            if files := self._candidates(parts, near):
+                ranks = {file: self._rank(file, path, parts, near, folder, split) for file in files}
+                best = max(ranks.values())
+                files = [file for file in files if ranks[file] == best]
+                if len(files) > 1:  # Links to one file are one file.
+                    files = list({os.path.realpath(os.path.join(self.path, f)): f for f in files}.values())
+                return Match(files, best)
+        return Match()
+
+    @functools.cached_property
+    def _by_name(self) -> dict[str, list[str]]:
+        """Files by their name, and images by their stem too."""
+        index = collections.defaultdict(list)
+        for file in self.files:
+            if not listing.is_text(file):
+                name = fold(posixpath.basename(file))
+                index[name].append(file)
+                if listing.has_image_suffix(name):
+                    index[posixpath.splitext(name)[0]].append(file)
+        return dict(index)
+
+    def _candidates(self, parts: list[str], near: str) -> list[str]:
+        """Narrows by folder first, so that a thousand folders with a `0001.jpg` each stay quick."""
+        files = self._by_name.get(parts[-1], []) if parts else []
+        if len(files) < 2:
+            return files
+        if parts[-1] not in self._namesakes:
+            by_parent = self._namesakes[parts[-1]] = collections.defaultdict(list)
+            for file in files:
+                by_parent[self._parts(file)[-2]].append(file)
+        parent = parts[-2] if len(parts) > 1 else fold(posixpath.basename(near))
+        return self._namesakes[parts[-1]].get(parent, files)
+
+    def _parts(self, file: str) -> list[str]:
+        return fold(f"{self._absolute}/{file}").split("/")
+
+    def _rank(
+        self, file: str, path: str, parts: list[str], near: str, folder: str | None, split: str | None
+    ) -> tuple[int, ...]:
+        own = self._parts(file)
+        shared = 1
+        while shared < min(len(parts), len(own)) and parts[-shared - 1] == own[-shared - 1]:
+            shared += 1
+        home, named_home = posixpath.dirname(file), posixpath.dirname(path)
+        folders = home.split("/")
+        return (
+            shared,
+            bool(near) and home == posixpath.normpath(posixpath.join(near, named_home)),
+            folder in folders,
+            split is not None and split_of_folders(file) == split,
+            len(set(folders).intersection(near.split("/"))) if near else 0,
+            (home or ".") == posixpath.normpath(named_home),
+            posixpath.basename(path)
+            in (posixpath.basename(file), posixpath.splitext(file)[0].split("/")[-1]),
+        )

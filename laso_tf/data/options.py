@@ -1,0 +1,36 @@
+"""What a user can say about how annotations are to be read."""
+
+import dataclasses
+
+# In the order in which they are tried.
+FORMATS = ("coco", "label_studio", "cvat", "voc", "yolo", "celeba", "tags", "table", "folders", "images")
+
+
+@dataclasses.dataclass(frozen=True)
+class ReadOptions:
+    """None and () mean: work it out from the files.
+
+    Attributes:
+        images: the folder that holds the images; by default, the folder of the input.
+        format: one of `FORMATS`.
+        encoding: of the annotation files; by default UTF-8, or what an XML file declares.
+        absent: "negative" or "unknown": what a label is for an image whose list or folder leaves it out.
+        image_column, label_columns: a table's columns, by header.
+        label_separator: what parts the labels in a cell: "space", "none", or any of the characters given.
+        unknown_value: the value that means "unknown" in a table's 0/1 columns.
+        split: puts every image in this split.
+        follow_links: lets annotations name images that are links to places outside the image folder.
+        skip_bad_images: lists missing and broken images and goes on, instead of failing.
+    """
+
+    images: str | None = None
+    format: str | None = None
+    encoding: str | None = None
+    absent: str = "negative"
+    image_column: str | None = None
+    label_columns: tuple[str, ...] = ()
+    label_separator: str | None = None
+    unknown_value: str | None = None
+    split: str | None = None
+    follow_links: bool = False
+    skip_bad_images: bool = False

@@ -1,0 +1,1 @@
+"""Annotation readers, one format to a module. `base.Reader` is their interface."""

@@ -1,0 +1,169 @@
+"""Decides what each column of a table is for."""
+
+import collections
+import dataclasses
+import re
+from collections.abc import Sequence
+
+from laso_tf.data import listing
+from laso_tf.data.locator import looks_like_image
+from laso_tf.data.readers.base import Source
+from laso_tf.data.readers.grid import Grid, word
+from laso_tf.data.split_names import PARTITIONS, split_named
+
+SCORE_PREFIX = "score:"
+
+YES = frozenset({"1", "+1", "true", "t", "yes", "y", "x", "✓", "✔", "wahr", "vrai", "verdadero"})
+NO = frozenset({"0", "-1", "false", "f", "no", "n", "falsch", "faux", "falso"})
+OPEN = frozenset({"", "?", "-", "na", "n/a", "#n/a", "nan", "null", "none", "unknown"})
+
+# Headers of a column of label names, the likeliest first.
+_LIST_HEADERS = (
+    re.compile(r"(image|finding|class)?(label|tag)(name|list)?s?\d*"),
+    re.compile(r"(class(es)?|categor(y|ies)|choices?|keywords?)(names?)?\d*"),
+    re.compile(r"(label|class|category|attribute)ids?|attributes|targets?|objects?"),
+)
+_PLURAL = re.compile(
+    r".*(labels|tags|list|classes|categories|names|keywords|choices|ids|utes|targets|objects)"
+)
+_BOX = re.compile(r"(bbox|box)?([xy](min|max|center|1|2)|(min|max)[xy])|bbox[xy]?")
+_VERDICT = re.compile(r"confidence|value|present|answer|applies")
+_SPLIT = re.compile(r"(data)?(split|set|subset)|partition|usage|phase|isvalid")
+_BOOKKEEPING = re.compile(
+    r"(image|img|file|row|annotation|task)?(id|index|idx|name|path|url|size|width|height)|unnamed\d*|"
+    r"captions?|descriptions?|notes?|comments?|remarks?|title|date\w{0,9}|time(stamp)?|(cre|upd)ated(at)?|"
+    r"source|author|annotator|leadtime|licen[cs]e|fold|iscrowd|isgroupof|verified|reviewed|checked"
+)
+
+
+@dataclasses.dataclass
+class Columns:
+    """Column indices by role. At most one of `lists` and `flags` has any.
+
+    Attributes:
+        lists: columns of label names.
+        flags: columns that are each one label, with a yes or no per image.
+        verdict: says whether the label on the row applies, as in Open Images.
+        plural: whether the header of the lists promises several labels in a cell.
+        boxes: whether each row is one box.
+    """
+
+    lists: list[int] = dataclasses.field(default_factory=list)
+    flags: list[int] = dataclasses.field(default_factory=list)
+    split: int | None = None
+    verdict: int | None = None
+    plural: bool = False
+    boxes: bool = False
+
+
+def truth(cell: str) -> str:
+    """A yes-or-no cell in one spelling: `1.0` is `1`, and `TRUE` is `true`."""
+    return re.sub(r"^([-+]?[01])[.,]0*$", r"\1", cell.lower().replace("−", "-"))
+
+
+def split_of(cell: str, header: str) -> str | None:
+    if word(header) == "isvalid":
+        return "validation" if truth(cell) in YES else "train"
+    return split_named(cell) or (PARTITIONS.get(cell) if word(header) == "partition" else None)
+
+
+def assign(grid: Grid, source: Source) -> Columns:
+    words = [word(name) for name in grid.header]
+    values = {index: collections.Counter(grid.column(index)) for index in range(len(words))}
+    del values[grid.layout.image_column]
+    chosen = [grid.index_of(name) for name in source.options.label_columns]
+    if grid.layout.image_column in chosen:
+        raise grid.file.error("--label_columns names the column of images. Name the columns of labels.")
+    columns = Columns(boxes=sum(bool(_BOX.fullmatch(name)) for name in words) > 1)
+    for index in values.keys() - chosen:
+        if _is_split(grid.header[index], set(values[index]) - {""}):
+            columns.split = index
+    free = chosen or [
+        index
+        for index, found in values.items()
+        if index != columns.split and _may_hold_labels(grid, index, found)
+    ]
+    is_single = len(free) == 1 and _list_rank(words[free[0]]) is not None  # `label` with classes 0 and 1.
+    flags = [index for index in free if words[index] and _is_flag(values[index]) and not is_single]
+    if chosen:
+        columns.lists, columns.flags = [index for index in free if index not in flags], flags
+        if columns.lists and flags:
+            raise grid.file.error("--label_columns mixes 0/1 columns and label names. Name one kind.")
+    elif not grid.layout.header_line:
+        columns.lists = _without_header(grid, free, values)
+    else:
+        columns.lists, columns.flags = _choose(grid, free, flags, columns.boxes)
+    if len(columns.lists) == 1:
+        verdicts = [index for index in values if _VERDICT.fullmatch(words[index])]
+        columns.verdict = next((i for i in verdicts if set(map(truth, values[i])) <= YES | NO), None)
+    columns.plural = any(_PLURAL.fullmatch(words[index]) or not words[index] for index in columns.lists)
+    return columns
+
+
+def _is_split(header: str, cells: set[str]) -> bool:
+    splits = {split_of(cell, header) for cell in cells}
+    if _SPLIT.fullmatch(word(header)):
+        return bool(splits - {None})
+    return len(splits) > 1 and None not in splits and _list_rank(word(header)) is None
+
+
+def _may_hold_labels(grid: Grid, index: int, values: collections.Counter[str]) -> bool:
+    header = grid.header[index]
+    if not grid.layout.header_line or _list_rank(word(header)) is not None:
+        return True
+    if not header or header.startswith(SCORE_PREFIX) or not any(values) or _BOX.fullmatch(word(header)):
+        return False
+    if _BOOKKEEPING.fullmatch(word(header)):  # But `date` and `note` may be what the pictures show.
+        is_mark = word(header) in ("verified", "reviewed", "checked", "iscrowd", "isgroupof", "fold")
+        is_row_number = len(values) == len(grid.rows)
+        return not is_mark and not is_row_number and {"0", "1"} == set(map(truth, values)) - OPEN
+    return not all(map(looks_like_image, filter(None, values)))
+
+
+def _is_flag(values: collections.Counter[str]) -> bool:
+    """By majority, so that a slip in a 0/1 column is reported instead of costing the column."""
+    answers = sum(count for cell, count in values.items() if truth(cell) in YES | NO)
+    others = sum(count for cell, count in values.items() if truth(cell) not in YES | NO | OPEN)
+    is_sex = {"m", "f"} <= set(map(truth, values))
+    return answers > others and not is_sex
+
+
+def _list_rank(header: str) -> int | None:
+    return next((rank for rank, pattern in enumerate(_LIST_HEADERS) if pattern.fullmatch(header)), None)
+
+
+def _choose(grid: Grid, free: list[int], flags: list[int], boxes: bool) -> tuple[list[int], list[int]]:
+    """The columns of names, or else the 0/1 columns."""
+    texts = [index for index in free if index not in flags]
+    ranks = {index: rank for index in texts if (rank := _list_rank(word(grid.header[index]))) is not None}
+    lists = [index for index, rank in ranks.items() if rank == min(ranks.values())]
+    if flags and not any(cell for index in lists for cell in grid.column(index)):
+        return [], flags
+    if not lists:
+        if len(texts) > 1:
+            raise _undecided(grid, texts)
+        return texts, []
+    if len({word(grid.header[index]).rstrip("0123456789") for index in lists}) > 1:
+        raise _undecided(grid, lists)
+    if len(flags) > 1 and not boxes:
+        listed = "\n".join({cell for index in lists for cell in grid.column(index)})
+        if sum(grid.header[index] in listed for index in flags) > len(flags) / 2:  # The same labels twice.
+            return [], flags
+        if ranks[lists[0]] > 0:
+            raise _undecided(grid, lists + flags)
+    return lists, []
+
+
+def _without_header(grid: Grid, free: list[int], values: dict[int, collections.Counter[str]]) -> list[int]:
+    numeric = [index for index in free if all(re.fullmatch(r"[-+.\d]*", cell) for cell in values[index])]
+    if len(free) > 1 and numeric:
+        raise grid.file.error(
+            "has columns of numbers and no header to name them. Add a header row, or give the number of "
+            "the column of label names with --label_columns."
+        )
+    return free
+
+
+def _undecided(grid: Grid, candidates: Sequence[int]) -> Exception:
+    names = listing.some([repr(grid.header[index]) for index in candidates], 12)
+    return grid.file.error(f"the labels may be in any of {names}. Say which with --label_columns.")

@@ -1,0 +1,173 @@
+"""Tables: 0/1 columns, a list of labels in a cell, or one row per label or box."""
+
+import collections
+import functools
+import re
+from collections.abc import Iterator, Sequence
+
+from laso_tf.data import listing
+from laso_tf.data.readers import cells, columns
+from laso_tf.data.readers.base import Annotations, Entry, Source
+from laso_tf.data.readers.columns import NO, OPEN, SCORE_PREFIX, YES, Columns, truth
+from laso_tf.data.readers.document import Document
+from laso_tf.data.readers.grid import Grid, find_layout, read_grid
+
+SUFFIXES: tuple[str, ...] = (".csv", ".tsv", ".txt")
+
+_SUBMISSION = re.compile(r"sample[-_ ]?submission", re.IGNORECASE)  # Kaggle fills it with made-up labels.
+
+
+def recognises(file: Document, source: Source) -> bool:
+    if "\0" in file.head():  # Probably a spreadsheet's UTF-16, which reading will report.
+        return True
+    layout = find_layout(file, source)
+    if layout is None or not layout.is_convincing or _SUBMISSION.match(file.stem):
+        return False
+    return file.suffix != ".txt" or layout.delimiter in file.head()
+
+
+def read(files: Sequence[Document], source: Source) -> Annotations:
+    return read_grids([read_grid(file, source) for file in files], source)
+
+
+def read_grids(grids: Sequence[Grid], source: Source) -> Annotations:
+    tables = [(grid, columns.assign(grid, source)) for grid in grids]
+    for grid, roles in tables:
+        _fit_rows(grid, roles)
+        _note_columns(grid, roles, source)
+    # One choice for all files, because a small validation file may show too little to choose by.
+    separator = _separator([(grid, roles) for grid, roles in tables if roles.lists], source)
+    annotations = Annotations("a table")
+    for grid, roles in tables:
+        annotations.declared += _scored_labels(grid) + [grid.header[index] for index in roles.flags]
+        entries = list(_entries(grid, roles))
+        if roles.flags:
+            _add_flags(entries, grid, roles, source)
+        elif roles.lists:
+            _add_lists(entries, grid, roles, separator, source)
+        annotations.entries += entries
+    return annotations
+
+
+def _scored_labels(grid: Grid) -> list[str]:
+    return [name.removeprefix(SCORE_PREFIX).strip() for name in grid.header if name.startswith(SCORE_PREFIX)]
+
+
+def _fit_rows(grid: Grid, roles: Columns) -> None:
+    """Cells past the header are further labels if the labels come last, and otherwise a sign of a shift."""
+    width, delimiter = len(grid.header), grid.layout.delimiter
+    for line, row in grid.rows:
+        if len(row) > width and roles.lists == [width - 1] and delimiter != "\t":
+            row[width - 1 :] = [delimiter.join(row[width - 1 :])]
+        elif len(row) > width or (len(row) < width and delimiter == " " and roles.flags):
+            cure = f"Give each column a header, and put quotes around cells that hold {delimiter!r}."
+            raise grid.file.error(f"{len(row)} cells where the header has {width}. {cure}", line)
+
+
+def _note_columns(grid: Grid, roles: Columns, source: Source) -> None:
+    def names(indices: Sequence[int]) -> str:
+        return listing.some([repr(grid.header[i]) if grid.header[i] else f"column {i + 1}" for i in indices])
+
+    parts = [f"images in {names([grid.layout.image_column])}"]
+    if roles.flags:
+        parts.append(f"a yes-or-no column for each of {names(roles.flags)}")
+    parts += [f"label names in {names(roles.lists)}"] if roles.lists else [] if roles.flags else ["no labels"]
+    parts += [f"whether each applies in {names([roles.verdict])}"] if roles.verdict is not None else []
+    parts += [f"splits in {names([roles.split])}"] if roles.split is not None else []
+    source.note(f"{grid.file.name}: {'; '.join(parts)}.")
+    used = {grid.layout.image_column, roles.split, roles.verdict, *roles.lists, *roles.flags}
+    rest = [i for i, name in enumerate(grid.header) if i not in used and not name.startswith(SCORE_PREFIX)]
+    if rest:
+        source.note(f"Not read as labels: {names(rest)}. --label_columns chooses other columns.")
+
+
+def _entries(grid: Grid, roles: Columns) -> Iterator[Entry]:
+    """An entry for each row, with every label still unknown."""
+    names = grid.column(grid.layout.image_column)
+    splits = [""] * len(names) if roles.split is None else grid.column(roles.split)
+    for (line, _), name, cell in zip(grid.rows, names, splits, strict=True):
+        if not name:
+            raise grid.file.error("the row names no image. Fill in the name, or remove the row.", line)
+        split = columns.split_of(cell, grid.header[roles.split]) if roles.split is not None else None
+        if cell and not split:
+            raise grid.file.error(f"{cell!r} is no split. Write train, validation or test.", line)
+        yield Entry([name], grid.file, absent=(), split=split)
+
+
+def _add_flags(entries: Sequence[Entry], grid: Grid, roles: Columns, source: Source) -> None:
+    names = [grid.header[index] for index in roles.flags]
+    if repeated := [name for name, count in collections.Counter(names).items() if count > 1]:
+        raise grid.file.error(f"two columns are called {repeated[0]!r}. Rename or remove one.")
+    unknown = OPEN | {truth(source.options.unknown_value or "")}
+    spelling = functools.cache(truth)
+    seen: set[str] = set()
+    for entry, (line, row) in zip(entries, grid.rows, strict=True):
+        present, absent = [], []
+        for index, name in zip(roles.flags, names, strict=True):
+            value = spelling(row[index]) if index < len(row) else ""
+            seen.add(value)
+            if value in unknown:
+                continue
+            if value in YES:
+                present.append(name)
+            elif value in NO:
+                absent.append(name)
+            else:
+                raise grid.file.error(
+                    f"{row[index]!r} in the column {name!r} is neither yes nor no. Mend it, declare it with "
+                    "--unknown_value, or name the label columns with --label_columns.",
+                    line,
+                )
+        entry.present, entry.absent = present, absent
+    if {"0", "-1"} <= seen - unknown:
+        raise grid.file.error(
+            "holds both 0 and -1, of which either may mean unknown. Say which: --unknown_value=-1 or "
+            "--unknown_value=0."
+        )
+    if "" in seen and seen <= YES | {""}:
+        source.note("The table has only ticks, so it is read as lists; see --absent for its empty cells.")
+        for entry in entries:
+            entry.absent = None
+
+
+def _separator(tables: Sequence[tuple[Grid, Columns]], source: Source) -> str:
+    if source.options.label_separator:
+        return source.options.label_separator
+    if all(roles.boxes for _, roles in tables):
+        return cells.NONE
+    if any(_scored_labels(grid) for grid, _ in tables):
+        return ";"
+    by_image = collections.defaultdict(set)
+    for grid, roles in tables:
+        for index in roles.lists:
+            for name, cell in zip(grid.column(grid.layout.image_column), grid.column(index), strict=True):
+                if cell:
+                    by_image[grid.file, name].add(cell)
+    distinct = set().union(*by_image.values())
+    row_per_label = sum(len(found) > 1 for found in by_image.values()) > len(by_image) / 20
+    try:
+        separator = cells.choose_separator(distinct, any(roles.plural for _, roles in tables), row_per_label)
+    except cells.AmbiguousCells as error:
+        raise tables[0][0].file.error(str(error)) from error
+    plain = sorted(cell for cell in distinct if cells.bracketed(cell) is None)
+    parted = next((cell for cell in plain if len(cells.split_labels(cell, separator)) > 1), None)
+    if parted:
+        source.note(
+            f"{parted!r} is read as several labels, parted by {separator!r}; "
+            "--label_separator=none reads it as one."
+        )
+    elif phrase := next((cell for cell in plain if " " in cell), None):
+        source.note(f"{phrase!r} is read as one label; --label_separator=space reads it as several.")
+    return separator
+
+
+def _add_lists(entries: Sequence[Entry], grid: Grid, roles: Columns, separator: str, source: Source) -> None:
+    split_labels = functools.cache(cells.split_labels)
+    for entry, (_, row) in zip(entries, grid.rows, strict=True):
+        found = [row[index] for index in roles.lists if index < len(row)]
+        entry.present, entry.absent = [name for cell in found for name in split_labels(cell, separator)], None
+    verdicts = [] if roles.verdict is None else [truth(cell) in YES for cell in grid.column(roles.verdict)]
+    if not all(verdicts):
+        source.note("Rows say yes or no, so a label with no row for an image is unknown there.")
+        for entry, applies in zip(entries, verdicts, strict=True):
+            entry.present, entry.absent = (entry.present, ()) if applies else ((), entry.present)

@@ -1,0 +1,46 @@
+"""The flags that say how annotations are read, for every launcher that reads them."""
+
+from absl import flags
+
+from laso_tf.data.options import FORMATS, ReadOptions
+
+_IMAGES = flags.DEFINE_string(
+    "images", None, "The folder that holds the images, at any depth. Default: the annotations' folder."
+)
+_FORMAT = flags.DEFINE_enum("format", None, FORMATS, "The annotations' format. Default: recognised.")
+_ENCODING = flags.DEFINE_string(
+    "encoding", None, "The annotations' encoding, if not UTF-8: cp1252, utf-16, …"
+)
+_ABSENT = flags.DEFINE_enum(
+    "absent", "negative", ["negative", "unknown"], "What a label is where an image's list or folder omits it."
+)
+_IMAGE_COLUMN = flags.DEFINE_string("image_column", None, "The header of a table's column of images.")
+_LABEL_COLUMNS = flags.DEFINE_list(
+    "label_columns", [], "The headers, or numbers, of a table's label columns."
+)
+_LABEL_SEPARATOR = flags.DEFINE_string(
+    "label_separator", None, "What parts the labels in a cell: space, none, or characters such as ';'."
+)
+_UNKNOWN_VALUE = flags.DEFINE_string("unknown_value", None, "A value that means unknown in 0/1 columns.")
+_FOLLOW_LINKS = flags.DEFINE_bool(
+    "follow_links", False, "Let annotations name images that are links to outside the image folder."
+)
+_SKIP_BAD_IMAGES = flags.DEFINE_bool(
+    "skip_bad_images", False, "List missing and broken images and go on, instead of failing."
+)
+
+
+def read_options(split: str | None = None) -> ReadOptions:
+    return ReadOptions(
+        images=_IMAGES.value,
+        format=_FORMAT.value,
+        encoding=_ENCODING.value,
+        absent=_ABSENT.value,
+        image_column=_IMAGE_COLUMN.value,
+        label_columns=tuple(_LABEL_COLUMNS.value),
+        label_separator=_LABEL_SEPARATOR.value,
+        unknown_value=_UNKNOWN_VALUE.value,
+        split=split,
+        follow_links=_FOLLOW_LINKS.value,
+        skip_bad_images=_SKIP_BAD_IMAGES.value,
+    )
