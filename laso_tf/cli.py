@@ -5,11 +5,14 @@ import importlib
 import os
 import sys
 from collections.abc import Callable
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from absl import app, flags, logging
 
 from laso_tf.errors import UserError
+
+if TYPE_CHECKING:
+    from laso_tf.backbones.store import FeatureStore
 
 # command: (package of its launcher, summary)
 COMMANDS = {
@@ -48,7 +51,6 @@ def run(launcher_main: Callable[[], None]) -> NoReturn:
     if _HELP_FLAGS.intersection(sys.argv[1:]):
         print(_help(name, sys.modules[launcher_main.__module__].__doc__ or ""))
         sys.exit(0)
-    os.environ["KERAS_BACKEND"] = "tensorflow"
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     logging.set_verbosity(logging.ERROR)
     try:
@@ -63,6 +65,24 @@ def run(launcher_main: Callable[[], None]) -> NoReturn:
     except KeyboardInterrupt:
         _fail(name, "interrupted.", status=130)
     sys.exit(0)
+
+
+def declare_store_flags() -> Callable[[], "FeatureStore"]:
+    """For launchers that use features: declares the store's flags, and gives a way to open it by them."""
+    folder = flags.DEFINE_string(
+        "cache_dir", None, "Where features are stored; by default $LASO_CACHE_DIR or the user's cache folder."
+    )
+    max_gb = flags.DEFINE_float("cache_gb", 20.0, "Size cap of the feature store.", lower_bound=0)
+    engine = flags.DEFINE_enum(
+        "engine", "auto", ["auto", "openvino", "tensorflow"], "What runs the backbone."
+    )
+
+    def open_store() -> "FeatureStore":
+        from laso_tf.backbones.store import FeatureStore
+
+        return FeatureStore(folder.value, max_gb.value, engine.value)
+
+    return open_store
 
 
 def _parse(name: str, argv: list[str]) -> list[str]:

@@ -4,11 +4,16 @@ Paths are strings, because `pathlib` would turn `gs://bucket` into `gs:/bucket`.
 """
 
 import contextlib
+import io
 import json
 import os
+import tempfile
 import uuid
-from collections.abc import Iterator
+import zipfile
+from collections.abc import Iterator, Mapping
 from typing import IO, Any
+
+import numpy as np
 
 from laso_tf.errors import UserError
 
@@ -85,9 +90,14 @@ def read_json(path: str) -> Any:
         raise UserError(f"{path} is not valid JSON ({error}). Restore it, or make it again.") from error
 
 
-def read_versioned(path: str, version: int) -> dict[str, Any]:
-    """Reads one of our JSON files, refusing a `format_version` later than `version`."""
+def read_versioned(path: str, version: int, required: bool = True) -> dict[str, Any]:
+    """Reads one of our JSON files, refusing a `format_version` later than `version`.
+
+    A file that people also write themselves is read with `required=False`, and may leave the version out.
+    """
     content = read_json(path)
+    if isinstance(content, dict) and not required:
+        content.setdefault("format_version", version)
     if not isinstance(content, dict) or not isinstance(content.get("format_version"), int):
         raise UserError(f"{path} has no format_version, so laso did not write it. Check the path.")
     if content["format_version"] > version:
@@ -96,3 +106,30 @@ def read_versioned(path: str, version: int) -> dict[str, Any]:
             "Upgrade laso."
         )
     return content
+
+
+@contextlib.contextmanager
+def local_copy(path: str) -> Iterator[str]:
+    """A local path with the content of `path`, for libraries that cannot read a bucket."""
+    if not is_remote(path):
+        yield path
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        local = os.path.join(folder, os.path.basename(path))
+        gfile().copy(path, local)
+        yield local
+
+
+def write_arrays(path: str, arrays: Mapping[str, np.ndarray]) -> None:
+    """Writes an `.npz` file, whole or not at all."""
+    buffer = io.BytesIO()
+    np.savez(buffer, allow_pickle=False, **arrays)
+    write_bytes(path, buffer.getvalue())
+
+
+def read_arrays(path: str) -> dict[str, np.ndarray]:
+    try:
+        with np.load(io.BytesIO(read_bytes(path))) as arrays:
+            return dict(arrays)
+    except (ValueError, EOFError, zipfile.BadZipFile) as error:
+        raise UserError(f"{path} is damaged ({error}). Restore it, or make it again.") from error

@@ -4,7 +4,6 @@ import pathlib
 import pytest
 from hypothesis import settings
 
-os.environ["KERAS_BACKEND"] = "tensorflow"
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

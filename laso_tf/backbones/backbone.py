@@ -1,0 +1,164 @@
+"""The one interface to every backbone. Naming a backbone imports no TensorFlow; building it does."""
+
+import dataclasses
+import functools
+import hashlib
+import importlib
+import os
+from typing import Any
+
+from laso_tf import storage
+from laso_tf.errors import UserError
+
+PRETRAINED = "pretrained"
+SCRATCH = "scratch"
+MAX_IMAGE_SIZE = 1024
+
+
+@dataclasses.dataclass(frozen=True)
+class Architecture:
+    """A kind of network.
+
+    Attributes:
+        module: the module of this package whose `build(name, image_size, weights)` makes it. That gives
+            a functional model from (size, size, 3) RGB in 0–255 to `{"vector": (d,)}`, with
+            `"patches": (cells, channels)` too if it has patches.
+        image_size, min_size: the default and the smallest side, in pixels.
+        signed: whether its features can be negative.
+        has_patches: whether it gives `patches`.
+        hub: the Hugging Face repository of its pretrained weights, and the SHA-256 of their file.
+    """
+
+    module: str
+    image_size: int = 224
+    min_size: int = 32
+    signed: bool = False
+    has_patches: bool = False
+    hub: tuple[str, str] | None = None
+
+
+ARCHITECTURES = {
+    "dinov2_small": Architecture(
+        "dinov2",
+        min_size=112,
+        signed=True,
+        has_patches=True,
+        hub=("facebook/dinov2-small", "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1"),
+    ),
+    "resnet18": Architecture(
+        "resnet",
+        hub=("timm/resnet18.a1_in1k", "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612"),
+    ),
+    "resnet34": Architecture(
+        "resnet",
+        hub=("timm/resnet34.a1_in1k", "829a220f9529d2b1ffdc8719d3273463001e0daf411eaf1916865d9db62c0ed2"),
+    ),
+    "resnet50": Architecture(
+        "resnet",
+        hub=("timm/resnet50.a1_in1k", "773525d5821de224f8f30c33377b7a795d7863e08522698200d3217d3f2a41bb"),
+    ),
+    "inception_v3": Architecture("applications", image_size=299, min_size=75),
+    "keras_resnet50": Architecture("applications"),
+    "tiny": Architecture("tiny", image_size=48, min_size=16),
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Backbone:
+    """An architecture with its weights and its preprocessing.
+
+    Attributes:
+        name: a key of `ARCHITECTURES`.
+        weights: `pretrained`, `scratch`, a weights file of the architecture's own kind, or a whole
+            backbone saved as `.keras`.
+        image_size: images are resized to this square, with no crop; 0 takes the architecture's default.
+    """
+
+    name: str = "dinov2_small"
+    weights: str = PRETRAINED
+    image_size: int = 0
+
+    def __post_init__(self) -> None:
+        if self.name not in ARCHITECTURES:
+            raise UserError(f"There is no backbone {self.name!r}. Choose from {', '.join(ARCHITECTURES)}.")
+        object.__setattr__(self, "image_size", self.image_size or self.architecture.image_size)
+        if not self.architecture.min_size <= self.image_size <= MAX_IMAGE_SIZE:
+            raise UserError(
+                f"{self.name} takes an --image_size from {self.architecture.min_size} to {MAX_IMAGE_SIZE}."
+            )
+
+    @property
+    def architecture(self) -> Architecture:
+        return ARCHITECTURES[self.name]
+
+    @property
+    def is_public(self) -> bool:
+        """Whether anyone can fetch these weights, so that a run or a tagger need not hold a copy."""
+        return self.weights == PRETRAINED
+
+    @functools.cached_property
+    def identity(self) -> str:
+        """Equal for two backbones exactly when their weights and preprocessing are."""
+        if self.weights == SCRATCH:
+            raise ValueError("Untrained weights have no identity until they are saved.")
+        if self.is_public:
+            weights = self.architecture.hub[1] if self.architecture.hub else "imagenet"
+        else:
+            weights = _sha256(self._existing_file())
+        return f"{self.name}-{self.image_size}-{weights[:16]}"
+
+    def build(self) -> Any:
+        """The Keras model, under the current dtype policy and distribution strategy."""
+        module = importlib.import_module(f"laso_tf.backbones.{self.architecture.module}")
+        if self.weights == SCRATCH:
+            return module.build(self.name, self.image_size, None)
+        if self.is_public:
+            weights = download(*self.architecture.hub) if self.architecture.hub else PRETRAINED
+            return module.build(self.name, self.image_size, weights)
+        with storage.local_copy(self._existing_file()) as path:
+            try:
+                if not path.endswith(".keras"):
+                    return module.build(self.name, self.image_size, path)
+                model = module.build(self.name, self.image_size, None)
+                model.load_weights(path)
+                return model
+            except (KeyError, OSError, ValueError) as error:
+                cause = str(error).splitlines()[0]
+                raise UserError(f"{self.weights} holds no {self.name} weights: {cause}") from error
+
+    def _existing_file(self) -> str:
+        if not storage.exists(self.weights):
+            raise UserError(
+                f"There is no weights file {self.weights}. --weights takes a file, {PRETRAINED} or {SCRATCH}."
+            )
+        return self.weights
+
+
+def download(repository: str, sha256: str | None = None, filename: str = "model.safetensors") -> str:
+    """The local path of a file from Hugging Face, which is contacted only if the file is not cached."""
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    import huggingface_hub
+
+    path = huggingface_hub.try_to_load_from_cache(repository, filename)
+    if not isinstance(path, str):
+        try:
+            path = huggingface_hub.hf_hub_download(repository, filename)
+        except Exception as error:  # The client raises its HTTP library's errors as well as its own.
+            raise UserError(
+                f"Could not download {filename} of {repository} from huggingface.co "
+                f"({type(error).__name__}). Check the connection, or copy the Hugging Face cache here."
+            ) from error
+    if sha256 and _sha256(str(path)) != sha256:
+        raise UserError(
+            f"{path} is not the file of {repository} that laso knows. Delete it to download it again, "
+            "or pass it as --weights."
+        )
+    return str(path)
+
+
+def _sha256(path: str) -> str:
+    digest = hashlib.sha256()
+    with storage.open_file(path) as file:
+        while block := file.read(1 << 22):
+            digest.update(block)
+    return digest.hexdigest()

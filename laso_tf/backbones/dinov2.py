@@ -1,0 +1,121 @@
+"""DINOv2-S (Oquab et al., 2023). Its vector is the class token joined to the mean patch."""
+
+import math
+from typing import Any
+
+import keras
+import numpy as np
+from keras import layers, ops
+
+from laso_tf.backbones import pytorch_weights
+from laso_tf.errors import UserError
+
+_PATCH, _WIDTH, _HEADS, _DEPTH = 14, 384, 6, 12
+_POOL = 2  # Patches are kept as means of 2 × 2, which makes them a quarter of the size.
+
+
+@keras.saving.register_keras_serializable("laso_tf")
+class TokenEmbedding(layers.Layer):
+    """Puts a class token before (batch, patches, width) tokens, and adds each one's position."""
+
+    def build(self, input_shape: tuple[int, ...]) -> None:
+        _, patches, width = input_shape
+        initializer = keras.initializers.TruncatedNormal(stddev=0.02)
+        self.class_token = self.add_weight((1, 1, width), initializer, name="class_token")
+        self.positions = self.add_weight((1, patches, width), initializer, name="positions")
+
+    def call(self, patches: Any) -> Any:
+        class_token = ops.zeros_like(patches[:, :1]) + self.class_token
+        return ops.concatenate([class_token, patches + self.positions], axis=1)
+
+
+@keras.saving.register_keras_serializable("laso_tf")
+class Attention(layers.Layer):
+    """Softmax attention on projected queries, keys and values, each (batch, tokens, width).
+
+    The queries come already scaled. Keras's own layer is written in einsums, which OpenVINO cannot fuse.
+    """
+
+    def __init__(self, heads: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.heads = heads
+
+    def call(self, query: Any, key: Any, value: Any) -> Any:
+        _, tokens, width = query.shape
+        query, key, value = (
+            ops.reshape(x, (-1, tokens, self.heads, width // self.heads)) for x in (query, key, value)
+        )
+        scores = ops.matmul(ops.transpose(query, (0, 2, 1, 3)), ops.transpose(key, (0, 2, 3, 1)))
+        mixed = ops.matmul(ops.softmax(scores), ops.transpose(value, (0, 2, 1, 3)))
+        return ops.reshape(ops.transpose(mixed, (0, 2, 1, 3)), (-1, tokens, width))
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "heads": self.heads}
+
+
+def build(name: str, image_size: int, weights: str | None) -> keras.Model:
+    if image_size % (_PATCH * _POOL):
+        raise UserError(f"{name} takes an --image_size that is a multiple of {_PATCH * _POOL}, such as 224.")
+    side = image_size // _PATCH
+    images = keras.Input((image_size, image_size, 3))
+    x = layers.Conv2D(_WIDTH, _PATCH, _PATCH, name="projection")(pytorch_weights.imagenet_scaling()(images))
+    x = TokenEmbedding(name="embedding")(layers.Reshape((side * side, _WIDTH))(x))
+    for block in range(_DEPTH):
+        y = layers.LayerNormalization(epsilon=1e-6, name=f"{block}.norm1")(x)
+        parts = [layers.Dense(_WIDTH, name=f"{block}.{part}")(y) for part in ("query", "key", "value")]
+        x = x + layers.Dense(_WIDTH, name=f"{block}.output")(Attention(_HEADS)(*parts))
+        y = layers.LayerNormalization(epsilon=1e-6, name=f"{block}.norm2")(x)
+        y = layers.Dense(4 * _WIDTH, activation="gelu", name=f"{block}.fc1")(y)
+        x = x + layers.Dense(_WIDTH, name=f"{block}.fc2")(y)
+    x = layers.LayerNormalization(epsilon=1e-6, name="norm")(x)
+    grid = layers.AveragePooling2D(_POOL)(layers.Reshape((side, side, _WIDTH))(x[:, 1:]))
+    patches = layers.Reshape(((side // _POOL) ** 2, _WIDTH))(grid)
+    vector = layers.Concatenate()([x[:, 0], layers.GlobalAveragePooling1D()(patches)])
+    model = keras.Model(images, {"vector": vector, "patches": patches}, name=name)
+    if weights:
+        _load(model, weights, side)
+    return model
+
+
+def _load(model: keras.Model, path: str, side: int) -> None:
+    """Loads Hugging Face's weights, folding the layer scales and the attention scale into dense layers."""
+    tensors = pytorch_weights.read(path)
+
+    def assign(layer: str, source: str, scale: Any = 1.0) -> None:
+        model.get_layer(layer).set_weights(
+            [tensors[f"{source}.{part}"] * scale for part in ("weight", "bias")]
+        )
+
+    assign("projection", "embeddings.patch_embeddings.projection")
+    assign("norm", "layernorm")
+    positions = tensors["embeddings.position_embeddings"][0]
+    trained_side = math.isqrt(len(positions) - 1)
+    resize = _bicubic_matrix(trained_side, side)
+    grid = positions[1:].reshape(trained_side, trained_side, _WIDTH)
+    grid = np.einsum("ia,jb,abc->ijc", resize, resize, grid, optimize=True)
+    model.get_layer("embedding").set_weights(
+        [tensors["embeddings.cls_token"] + positions[0], grid.reshape(1, -1, _WIDTH)]
+    )
+    for block in range(_DEPTH):
+        source = f"encoder.layer.{block}"
+        assign(f"{block}.norm1", f"{source}.norm1")
+        assign(f"{block}.query", f"{source}.attention.attention.query", (_WIDTH // _HEADS) ** -0.5)
+        assign(f"{block}.key", f"{source}.attention.attention.key")
+        assign(f"{block}.value", f"{source}.attention.attention.value")
+        assign(
+            f"{block}.output", f"{source}.attention.output.dense", tensors[f"{source}.layer_scale1.lambda1"]
+        )
+        assign(f"{block}.norm2", f"{source}.norm2")
+        assign(f"{block}.fc1", f"{source}.mlp.fc1")
+        assign(f"{block}.fc2", f"{source}.mlp.fc2", tensors[f"{source}.layer_scale2.lambda1"])
+
+
+def _bicubic_matrix(old: int, new: int) -> np.ndarray:
+    """(new, old) weights of PyTorch's bicubic resize: a = −0.75, where TensorFlow and Pillow use −0.5."""
+    centres = (np.arange(new) + 0.5) * old / new - 0.5
+    taps = np.floor(centres)[:, None] + np.arange(-1, 3)
+    d = np.abs(taps - centres[:, None])
+    weights = np.where(d <= 1, (1.25 * d - 2.25) * d**2 + 1, -0.75 * (((d - 5) * d + 8) * d - 4))
+    matrix = np.zeros((new, old))
+    np.add.at(matrix, (np.arange(new)[:, None], taps.clip(0, old - 1).astype(int)), weights)
+    return matrix
