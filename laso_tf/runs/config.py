@@ -1,0 +1,106 @@
+"""Every setting of a training run. `laso train` makes one flag of each."""
+
+import dataclasses
+import math
+from typing import Any
+
+from laso_tf.backbones.backbone import ARCHITECTURES, PRETRAINED, SCRATCH, Backbone
+from laso_tf.errors import UserError
+
+
+def _setting(
+    default: Any, help: str, choices: tuple[str, ...] = (), low: float = 0, high: float = math.inf
+) -> Any:
+    return dataclasses.field(
+        default=default, metadata={"help": help, "choices": choices, "range": (low, high)}
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class RunConfig:
+    backbone: str = _setting("dinov2_small", "The network that gives features.", tuple(ARCHITECTURES))
+    weights: str = _setting(PRETRAINED, "Its weights: pretrained, scratch, or a file.")
+    image_size: int = _setting(0, "Side of its input in pixels; 0 takes the backbone's default.")
+    joint: bool = _setting(False, "Train the backbone too, on images. Otherwise it is frozen.")
+    augment: bool = _setting(True, "In joint training, crop, turn and flip images at random.")
+
+    unseen: tuple[str, ...] = _setting((), "Labels to keep out of training, with every image that holds one.")
+    eval_split: str = _setting(
+        "validation", "The split that results are measured on.", ("validation", "test")
+    )
+    validation_fraction: float = _setting(
+        0.2, "Share of the training images set aside where there is no validation split.", low=0.01, high=0.9
+    )
+    develop: bool = _setting(
+        False,
+        "For tuning: drop the evaluation images and the unseen labels, and let some training images "
+        "and some seen labels stand in for them.",
+    )
+
+    operator: str = _setting(
+        "hybrid", "The operators' form.", ("hybrid", "encoder_decoder", "residual", "mlp")
+    )
+    width: int = _setting(2048, "Units in the operators' hidden layers.", low=1, high=65536)
+    subtraction_width: int = _setting(0, "The same for the subtraction MLP; 0 takes --width.", high=65536)
+    depth: int = _setting(2, "Hidden blocks in an MLP.", low=1, high=16)
+    dropout: float = _setting(0.5, "Dropout after an MLP's hidden blocks.", high=0.99)
+
+    symmetry_weight: float = _setting(1.0, "Weight of the symmetry loss.")
+    collapse_weight: float = _setting(1.0, "Weight of the mode-collapse loss.")
+    concept_weight: float = _setting(0.0, "Weight of the loss on label-free concepts (frozen backbones).")
+    concepts: int = _setting(2048, "How many concepts that loss uses.", low=2, high=65536)
+
+    classifier_epochs: int = _setting(0, "In joint training, first epochs that train the classifier alone.")
+    epochs: int = _setting(10, "Epochs that train the operators.", low=1)
+    steps_per_epoch: int = _setting(50, "Steps in an epoch; 0 shows about every image once.")
+    batch_size: int = _setting(256, "Pairs in a step, over all devices.", low=2, high=65536)
+    sharing: float = _setting(0.5, "Share of the pairs that are drawn to have a label in common.", high=1)
+    learning_rate: float = _setting(1e-3, "Adam's rate for the operators.")
+    classifier_learning_rate: float = _setting(
+        0.0,
+        "Adam's rate for the classifier and backbone; 0 takes 1e-3 from scratch, 1e-4 to fine-tune, "
+        "and 1e-5 with a frozen backbone.",
+    )
+    schedule: str = _setting("cosine", "How both rates fall.", ("cosine", "plateau", "constant"))
+    patience: int = _setting(2, "Epochs with no lower training loss before `plateau` cuts a rate.", low=1)
+    precision: str = _setting(
+        "float32", "Keras dtype policy.", ("float32", "mixed_bfloat16", "mixed_float16")
+    )
+    shard_groups: int = _setting(
+        0, "In joint training, groups of shards that each fill a part of a batch; 0 is one for each worker."
+    )
+    seed: int = _setting(0, "Seed of the weights, the pairs and the augmentation.", high=2**31 - 1)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "unseen", tuple(dict.fromkeys(self.unseen)))
+        for field in dataclasses.fields(self):
+            value, choices, (low, high) = (
+                getattr(self, field.name),
+                *map(field.metadata.get, ("choices", "range")),
+            )
+            if choices and value not in choices:
+                raise UserError(f"--{field.name}={value} is not one of {', '.join(choices)}.")
+            if isinstance(value, int | float) and not (math.isfinite(value) and low <= value <= high):
+                raise UserError(f"--{field.name}={value} is out of range: give {low} to {high}.")
+        if self.classifier_epochs and not self.joint:
+            raise UserError(
+                "--classifier_epochs needs --joint: on frozen features the classifier is solved first."
+            )
+        if self.concept_weight and self.joint:
+            raise UserError("Concepts are found in frozen features. With --joint, pass --concept_weight=0.")
+        if self.backbone == "tiny" and self.weights == PRETRAINED:
+            raise UserError("The tiny backbone has no pretrained weights. Add --weights=scratch --joint.")
+        self.initial_backbone()
+
+    def initial_backbone(self) -> Backbone:
+        return Backbone(self.backbone, self.weights, self.image_size)
+
+    @property
+    def signed(self) -> bool:
+        return ARCHITECTURES[self.backbone].signed
+
+    @property
+    def initial_rates(self) -> dict[str, float]:
+        """The first learning rate of each optimizer."""
+        usual = (1e-3 if self.weights == SCRATCH else 1e-4) if self.joint else 1e-5
+        return {"classifier": self.classifier_learning_rate or usual, "operators": self.learning_rate}

@@ -1,0 +1,54 @@
+"""Results files: `{"results": [row, ...]}`, with other sections beside the rows."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import scipy.stats
+
+from laso_tf import storage
+
+FORMAT_VERSION = 1
+
+Row = dict[str, Any]
+
+
+@dataclasses.dataclass(frozen=True)
+class Estimate:
+    """A value, and the half-width of its 95% interval where there is one."""
+
+    value: float
+    ci95: float | None
+
+    @classmethod
+    def of_samples(cls, samples: Sequence[float] | np.ndarray) -> "Estimate":
+        """The mean of independent samples, with Student's interval."""
+        count = len(samples)
+        if count < 2:
+            return cls(float(np.mean(samples)), None)
+        return cls(
+            float(np.mean(samples)), float(scipy.stats.t.ppf(0.975, count - 1) * scipy.stats.sem(samples))
+        )
+
+    @classmethod
+    def of_jackknife(cls, values: np.ndarray) -> "Estimate":
+        """From the value on all the data, followed by its values with each group left out in turn."""
+        groups = len(values) - 1
+        error = np.sqrt((groups - 1) * np.var(values[1:]))
+        return cls(float(values[0]), float(scipy.stats.t.ppf(0.975, groups - 1) * error))
+
+    def row(self, metric: str, method: str, **keys: Any) -> Row:
+        return {"metric": metric, "method": method, **keys, "value": self.value, "ci95": self.ci95}
+
+
+def write(path: str, content: Mapping[str, Any]) -> None:
+    storage.write_json(path, {"format_version": FORMAT_VERSION, **content})
+
+
+def read(path: str) -> dict[str, Any]:
+    return storage.read_versioned(path, FORMAT_VERSION)
+
+
+def select(rows: Sequence[Row], **keys: Any) -> list[Row]:
+    return [row for row in rows if all(row.get(key) == value for key, value in keys.items())]

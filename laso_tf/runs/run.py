@@ -1,0 +1,131 @@
+"""A run's folder: its settings, its final model and the dataset that it was trained on."""
+
+import dataclasses
+import functools
+import os
+import zipfile
+from typing import TYPE_CHECKING, Any
+
+from laso_tf import quiet, storage
+from laso_tf.backbones.backbone import Backbone
+from laso_tf.data.dataset import Dataset, is_dataset
+from laso_tf.errors import UserError
+from laso_tf.runs.config import RunConfig
+from laso_tf.runs.linear import Linear
+from laso_tf.runs.partition import Partition, partition
+
+if TYPE_CHECKING:
+    from laso_tf.runs.heads import Heads
+
+FORMAT_VERSION = 1
+MANIFEST = "run.json"
+MODEL = "model.keras"
+BACKBONE = "backbone.keras"
+UNSEEN_CLASSIFIER = "unseen_classifier.npz"
+
+
+@dataclasses.dataclass(frozen=True)
+class Run:
+    """An opened run. Only `heads` imports TensorFlow.
+
+    Attributes:
+        path: its folder.
+        config: the settings that it was trained with.
+        data: its dataset's `fingerprint`, and where that was, as `path` and `relative_path`.
+        seen, unseen: label names, in the order of the two classifiers' outputs.
+        analytic: the analytic form of each operation that did best on training images; empty until finished.
+        history: what each epoch logged; empty until finished.
+    """
+
+    path: str
+    config: RunConfig
+    data: dict[str, str]
+    seen: list[str]
+    unseen: list[str]
+    analytic: dict[str, str] = dataclasses.field(default_factory=dict)
+    history: list[dict[str, float]] = dataclasses.field(default_factory=list)
+
+    @classmethod
+    def open(cls, path: str, unfinished: bool = False) -> "Run":
+        manifest = os.path.join(path, MANIFEST)
+        if not storage.exists(manifest):
+            raise UserError(f"{path} is not a run: it has no {MANIFEST}. Make one with `laso train`.")
+        content = storage.read_versioned(manifest, FORMAT_VERSION)
+        try:
+            fields = {key: content[key] for key in ("data", "seen", "unseen", "analytic", "history")}
+            run = cls(storage.absolute(path), RunConfig(**content["flags"]), **fields)
+        except (KeyError, TypeError) as error:
+            raise UserError(f"{manifest} is damaged ({error!r}). Restore it, or train again.") from error
+        if not (run.finished or unfinished):
+            raise UserError(
+                f"{path} has not finished training. Repeat its `laso train` command to resume it."
+            )
+        return run
+
+    @classmethod
+    def plan(cls, path: str, config: RunConfig, dataset: Dataset, parts: Partition) -> "Run":
+        """A run that is yet to be trained and saved."""
+        data = {"fingerprint": dataset.fingerprint, "path": dataset.path}
+        if not (storage.is_remote(path) or storage.is_remote(dataset.path)):
+            data["relative_path"] = os.path.relpath(dataset.path, path)
+        seen, unseen = ([parts.names[label] for label in group] for group in (parts.seen, parts.unseen))
+        return cls(storage.absolute(path), config, data, seen, unseen)
+
+    def save(self) -> None:
+        content: dict[str, Any] = {"format_version": FORMAT_VERSION, **dataclasses.asdict(self)}
+        content["flags"] = content.pop("config")
+        del content["path"]
+        storage.write_json(self.file(MANIFEST), content)
+
+    def file(self, name: str) -> str:
+        return os.path.join(self.path, name)
+
+    @property
+    def finished(self) -> bool:
+        return bool(self.analytic)
+
+    @property
+    def has_own_backbone(self) -> bool:
+        """Whether the run holds its backbone's weights, rather than naming public ones."""
+        return self.config.joint or not self.config.initial_backbone().is_public
+
+    @functools.cached_property
+    def backbone(self) -> Backbone:
+        initial = self.config.initial_backbone()
+        return dataclasses.replace(initial, weights=self.file(BACKBONE)) if self.has_own_backbone else initial
+
+    @functools.cached_property
+    def heads(self) -> "Heads":
+        quiet.load_tensorflow()
+        import keras
+
+        from laso_tf.runs.heads import Heads
+
+        with storage.local_copy(self.file(MODEL)) as path:
+            try:
+                return Heads(keras.saving.load_model(path, compile=False))
+            except (ValueError, zipfile.BadZipFile) as error:
+                raise UserError(
+                    f"{self.file(MODEL)} is missing or damaged. Restore it, or train again."
+                ) from error
+
+    @functools.cached_property
+    def unseen_classifier(self) -> Linear:
+        """Fitted after training, only to score the operators. No learner may read it."""
+        return Linear(**storage.read_arrays(self.file(UNSEEN_CLASSIFIER)))
+
+    def dataset(self, moved_to: str | None = None) -> Dataset:
+        """The dataset that the run was trained on, even if the two have been moved together."""
+        places = [moved_to] if moved_to else [self.data["path"]]
+        if not moved_to and "relative_path" in self.data:
+            places.insert(0, os.path.normpath(self.file(self.data["relative_path"])))
+        for place in places:
+            if is_dataset(place) and (dataset := Dataset.open(place)).fingerprint == self.data["fingerprint"]:
+                return dataset
+        raise UserError(
+            f"The dataset that {self.path} was trained on is not at {places[-1]}, or has changed. "
+            "Give its place with --data."
+        )
+
+    def partition(self, moved_to: str | None = None) -> Partition:
+        return partition(self.dataset(moved_to), self.config)
