@@ -1,0 +1,161 @@
+import io
+import struct
+import zlib
+
+import numpy as np
+import pytest
+from PIL import Image, ImageOps
+
+from laso_tf.data import images
+from tests.data.files import encode, noise
+
+RED = (255, 0, 0)
+
+
+def pixel(content, at=(0, 0)):
+    return images.decode(content).getpixel(at)
+
+
+def oriented(image, orientation, format="JPEG"):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    return encode(image, format, exif=exif.tobytes())
+
+
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "BMP", "WEBP", "GIF", "TIFF", "HEIF", "AVIF"])
+def test_formats_are_read_by_content(format):
+    content = encode(Image.new("RGB", (32, 16), RED), format)
+    stored, height, width = images.normalise(content)
+    assert (height, width) == (16, 32)
+    assert Image.open(io.BytesIO(stored)).format in ("JPEG", "PNG")
+    assert pixel(content) == pytest.approx(RED, abs=4)
+    assert pixel(stored) == pixel(content)
+
+
+@pytest.mark.parametrize("format", ["GIF", "WEBP", "PNG", "TIFF"])
+def test_an_animation_gives_its_first_frame(format):
+    frames = [Image.new("RGB", (8, 8), colour) for colour in ("red", "blue")]
+    content = encode(frames[0], format, save_all=True, append_images=frames[1:])
+    assert pixel(images.normalise(content)[0]) == pytest.approx(RED, abs=4)
+
+
+@pytest.mark.parametrize(
+    ("image", "format", "expected"),
+    [
+        (Image.new("L", (8, 8), 90), "JPEG", (90, 90, 90)),
+        (Image.new("1", (8, 8), 1), "PNG", (255, 255, 255)),
+        (Image.new("RGB", (8, 8), RED).convert("P"), "PNG", RED),
+        (Image.new("CMYK", (8, 8), (0, 255, 255, 0)), "JPEG", RED),
+        (Image.new("CMYK", (8, 8), (0, 255, 255, 0)), "TIFF", RED),
+        (Image.new("RGBA", (8, 8), (0, 0, 0, 0)), "PNG", (255, 255, 255)),
+        (Image.new("RGBA", (8, 8), (255, 0, 0, 128)), "PNG", (255, 127, 127)),
+        (Image.new("RGBA", (8, 8), (0, 0, 0, 0)), "WEBP", (255, 255, 255)),
+        (Image.new("LA", (8, 8), (0, 0)), "PNG", (255, 255, 255)),
+        (Image.new("F", (8, 8), 0.5), "TIFF", (128, 128, 128)),
+    ],
+)
+def test_modes_keep_their_colours(image, format, expected):
+    stored = Image.open(io.BytesIO(images.normalise(encode(image, format))[0]))
+    assert stored.mode == "RGB"
+    assert stored.getpixel((0, 0)) == pytest.approx(expected, abs=2)
+
+
+@pytest.mark.parametrize(("mode", "key"), [("P", 0), ("RGB", (0, 0, 0)), ("I;16", 0)])
+def test_a_transparent_colour_becomes_white(mode, key):
+    content = encode(Image.new(mode, (4, 4)), "PNG", transparency=key)
+    assert pixel(images.normalise(content)[0]) == (255, 255, 255)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "format"), [("<u2", "PNG"), ("<u2", "TIFF"), (">u2", "TIFF"), ("<i4", "TIFF")]
+)
+def test_deep_grey_is_scaled_not_clipped(dtype, format):
+    content = encode(Image.fromarray(np.array([[0, 32768, 65535]], dtype)), format)
+    assert np.asarray(images.decode(content))[0, :, 0].tolist() == [0, 128, 255]
+
+
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP", "TIFF", "HEIF"])
+def test_orientation_is_applied_once(format):
+    image = Image.new("RGB", (64, 32), "blue")
+    image.paste(RED, (0, 0, 32, 32))  # Turned clockwise, the left half becomes the top.
+    stored, height, width = images.normalise(oriented(image, 6, format))
+    assert (width, height) == images.decode(stored).size == (32, 64)
+    assert pixel(stored, (16, 8)) == pytest.approx(RED, abs=8)
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_every_orientation_agrees_with_pillow(orientation):
+    content = oriented(noise("a", (4, 2)), orientation, "PNG")
+    expected = ImageOps.exif_transpose(Image.open(io.BytesIO(content)))
+    np.testing.assert_array_equal(images.decode(content), expected)
+
+
+def test_broken_metadata_is_ignored():
+    assert images.decode(encode(noise("a"), exif=b"Exif\0\0nonsense")).size == (16, 12)
+
+
+@pytest.mark.parametrize("options", [{}, {"progressive": True}, {"format": "PNG"}])
+def test_an_ordinary_image_keeps_its_bytes(options):
+    content = encode(noise("a", (64, 48)), **options)
+    assert images.normalise(content) == images.normalise(content, max_side=64) == (content, 48, 64)
+
+
+def test_max_side_shrinks_and_keeps_the_shape():
+    stored, height, width = images.normalise(oriented(noise("a", (400, 200)), 6), max_side=100)
+    assert (width, height) == images.decode(stored).size == (50, 100)
+
+
+def test_a_large_turned_photo_loads_alike_before_and_after_storing():
+    content = oriented(noise("a", (60, 45)).resize((1600, 1200), Image.Resampling.BICUBIC), 6)
+    before, after = (images.load(c, 224).astype(int) for c in (content, images.normalise(content)[0]))
+    assert before.shape == (224, 224, 3)
+    assert np.abs(before - after).mean() < 1
+
+
+def test_reduced_decoding_keeps_both_sides_large_enough():
+    assert images.decode(encode(noise("a", (800, 400))), at_least=100).size == (200, 100)
+
+
+def test_a_thumbnail_keeps_the_shape():
+    thumbnail = Image.open(io.BytesIO(images.thumbnail(encode(noise("a", (300, 100)), "PNG"), 60)))
+    assert (thumbnail.format, thumbnail.size) == ("JPEG", (60, 20))
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"progressive": True}, *({"format": f} for f in ("PNG", "WEBP", "HEIF"))]
+)
+@pytest.mark.parametrize("share", [0.0, 0.02, 0.5, 0.95])
+def test_a_truncated_file_is_refused(options, share):
+    content = encode(noise("a", (128, 128)), **options)
+    for read in (images.normalise, images.decode):
+        with pytest.raises(images.BadImage):
+            read(content[: int(len(content) * share)])
+
+
+@pytest.mark.parametrize(
+    "content", [b"\0\0\0\x18ftypmp42" + bytes(64), b"%!PS-Adobe-3.0 EPSF-3.0\n", b"<html>"]
+)
+def test_other_files_are_refused(content):
+    with pytest.raises(images.BadImage, match="not a readable"):
+        images.decode(content)
+
+
+def test_a_raw_file_is_not_taken_for_its_preview():
+    with pytest.raises(images.BadImage, match="RAW"):
+        images.decode(encode(noise("a"), "TIFF", tiffinfo={50706: b"\1\4\0\0"}))
+
+
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
+@pytest.mark.parametrize("side", [16_000, 100_000])
+def test_too_many_pixels_are_refused_from_the_header(side):
+    content = encode(noise("a"), "PNG")
+    header = b"IHDR" + struct.pack(">II", side, side) + content[24:29]
+    with pytest.raises(images.BadImage, match="250 megapixels"):
+        images.decode(content[:12] + header + struct.pack(">I", zlib.crc32(header)) + content[33:])
+
+
+def test_a_huge_file_is_refused_unread(tmp_path):
+    with open(tmp_path / "film.jpg", "wb") as file:
+        file.truncate(images.MAX_FILE_BYTES + 1)
+    with pytest.raises(images.BadImage, match="1000 MB"):
+        images.read_file(str(tmp_path / "film.jpg"))
