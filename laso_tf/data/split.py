@@ -29,3 +29,7 @@ class Split:
         """The images that `rows`, indices or a mask, select."""
         rows = np.arange(len(self))[rows]
         return Split([self.ids[r] for r in rows], [self.images[r] for r in rows], self.labels[rows])
+
+    def with_labels(self, columns: np.ndarray) -> "Split":
+        """The same images, with only those label columns."""
+        return Split(self.ids, self.images, self.labels[:, columns])

@@ -40,8 +40,7 @@ class Partition:
     @functools.cached_property
     def seen_training(self) -> Split:
         """The trainable images, with only the seen labels' columns."""
-        split = self.training.take(self.trainable)
-        return dataclasses.replace(split, labels=split.labels[:, self.seen])
+        return self.training.take(self.trainable).with_labels(self.seen)
 
 
 def partition(dataset: Dataset, config: RunConfig) -> Partition:

@@ -8,8 +8,11 @@ import numpy as np
 import scipy.stats
 
 from laso_tf import storage
+from laso_tf.errors import UserError
 
 FORMAT_VERSION = 1
+EVALUATE = "evaluate.json"
+FEWSHOT = "fewshot.json"
 
 Row = dict[str, Any]
 
@@ -40,6 +43,18 @@ class Estimate:
 
     def row(self, metric: str, method: str, **keys: Any) -> Row:
         return {"metric": metric, "method": method, **keys, "value": self.value, "ci95": self.ci95}
+
+
+def check_output(path: str) -> None:
+    """Refuses, before the work is done, to replace anything but earlier results."""
+    if not storage.exists(path):
+        return
+    try:
+        holds_results = "results" in read(path)
+    except (UserError, IsADirectoryError):
+        holds_results = False
+    if not holds_results:
+        raise UserError(f"{path} exists and is not a results file. Give another file as --output.")
 
 
 def write(path: str, content: Mapping[str, Any]) -> None:

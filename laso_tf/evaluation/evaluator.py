@@ -1,0 +1,187 @@
+"""Scores a run's operators on held-out images: mAP, retrieval and diversity, seen and unseen."""
+
+import dataclasses
+import functools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from laso_tf import progress
+from laso_tf.backbones.extractor import Extractor
+from laso_tf.backbones.store import FeatureStore
+from laso_tf.data.labels import OPERATIONS
+from laso_tf.evaluation import examples, protocols, retrieval, scoring
+from laso_tf.evaluation.images import Images
+from laso_tf.evaluation.scoring import Operator, Pool
+from laso_tf.operators import forms
+from laso_tf.runs.linear import Linear
+from laso_tf.runs.results import Estimate
+from laso_tf.runs.run import Run
+
+DIVERSITY_QUERIES = 30_000
+
+Key = tuple[str, str, str, str, str]
+"""Metric, method, protocol, label group and operation."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    """`pairs` is for `plain`, whose intersections are rare; `authors` gets a quarter as many."""
+
+    pairs: int = 100_000
+    queries: int = 3000
+    seed: int = 0
+    all_forms: bool = True
+
+
+def evaluate(run: Run, images: Images, store: FeatureStore, settings: Settings) -> dict[str, Any]:
+    """The content of `evaluate.json`."""
+    features = run.heads.embed(Extractor(run.backbone, store).vectors(images.split.images))
+    seen_labels, unseen_labels = np.split(images.split.labels, [len(run.seen)], axis=1)
+    groups = {"seen": _Group(run.seen, Pool(features, seen_labels), run.heads.classifier)}
+    if run.unseen:
+        groups["unseen"] = _Group(run.unseen, Pool(features, unseen_labels), run.unseen_classifier)
+    scorer = _Scorer(run, groups, settings)
+    cases = [(protocol, operation) for protocol in protocols.PROTOCOLS for operation in ("none", *OPERATIONS)]
+    for protocol, operation in progress.bar(cases, "Scoring"):
+        scorer.score(protocol, operation)
+    return {
+        "results": [_row(key, values) for key, values in scorer.values.items()],
+        "differences": list(_differences(scorer.values)),
+        "diversity": [
+            row for name, group in groups.items() for row in _diversity(run, name, group.pool, settings)
+        ],
+        "per_label": scorer.per_label,
+        "analytic": run.analytic,
+        "images": {"data": images.dataset.path, "split": images.split_name, "count": len(features)},
+        "examples": [
+            {"labels": name, **example}
+            for name, group in groups.items()
+            for example in examples.choose(group.pool, run.heads.apply, images.split.ids, group.names)
+        ],
+    }
+
+
+@dataclasses.dataclass(frozen=True)
+class _Group:
+    names: Sequence[str]
+    pool: Pool
+    classifier: Linear
+
+
+class _Scorer:
+    """Collects each measure's value on all the images, followed by its jackknife values."""
+
+    def __init__(self, run: Run, groups: dict[str, _Group], settings: Settings) -> None:
+        self._run, self._groups, self._settings = run, groups, settings
+        self.values: dict[Key, np.ndarray] = {}
+        self.per_label: list[dict[str, Any]] = []
+
+    def score(self, protocol: str, operation: str) -> None:
+        # `plain` pairs do not depend on the labels, so there both groups share one pass through an operator.
+        for names in [list(self._groups)] if protocol == "plain" else [[name] for name in self._groups]:
+            pool = self._groups[names[0]].pool
+            if operation == "none":
+                sources = np.arange(len(pool.labels))[:, None]
+            else:
+                count = self._settings.pairs // (1 if protocol == "plain" else 4)
+                count = min(count, 4 * len(pool.labels) ** 2)
+                sources = protocols.draw_pairs(
+                    protocol, pool.labels, count, np.random.default_rng(self._settings.seed)
+                )
+            if len(sources):
+                self._classify(protocol, operation, names, sources)
+                for name in names:
+                    self._retrieve(protocol, operation, name, sources)
+
+    def _operators(self, operation: str) -> dict[str, Operator]:
+        if operation == "none":
+            return {"real": scoring.first}
+        return {
+            "learned": functools.partial(self._run.heads.apply, operation),
+            "analytic": functools.partial(forms.apply, self._run.analytic[operation]),
+        }
+
+    def _scores(
+        self, operation: str, names: list[str], sources: np.ndarray
+    ) -> Iterator[tuple[list[str], np.ndarray]]:
+        """The methods that give the same scores, with those scores for the groups' labels side by side."""
+        groups = [self._groups[name] for name in names]
+        pool = groups[0].pool
+        classifier = Linear(
+            np.hstack([g.classifier.kernel for g in groups]), np.hstack([g.classifier.bias for g in groups])
+        )
+        if operation == "none":
+            yield ["real"], classifier.logits(pool.features)
+            return
+        yield ["learned"], pool.logits(self._operators(operation)["learned"], sources, classifier)
+        for form in forms.candidates(operation, self._run.config.signed):
+            is_chosen = form == self._run.analytic[operation]
+            if methods := ["analytic"] * is_chosen + [f"analytic_{form}"] * self._settings.all_forms:
+                yield methods, pool.logits(functools.partial(forms.apply, form), sources, classifier)
+        p = classifier.probabilities(pool.features)
+        yield ["label_space"], forms.on_probabilities(operation, p[sources[:, 0]], p[sources[:, 1]])
+
+    def _classify(self, protocol: str, operation: str, names: list[str], sources: np.ndarray) -> None:
+        groups = [self._groups[name] for name in names]
+        expected = [group.pool.expected(operation, sources) for group in groups]
+        weights = protocols.jackknife_weights(sources)
+        if operation == "none":
+            weights = weights * protocols.image_weights(protocol, groups[0].pool.labels)[:, None]
+        for methods, scores in self._scores(operation, names, sources):
+            parts = np.split(
+                scores, np.cumsum([len(group.names) for group in groups[:-1]], dtype=int), axis=1
+            )
+            for name, group, part, truth in zip(names, groups, parts, expected, strict=True):
+                ap = scoring.jackknife_ap(part, truth, weights)
+                if not (scored := np.isfinite(ap[:, 0])).any():
+                    continue
+                for method in methods:
+                    self.values["mAP", method, protocol, name, operation] = ap[scored].mean(axis=0)
+                if protocol == "plain" and methods[0] in self._operators(operation):
+                    by_name = {group.names[label]: float(ap[label, 0]) for label in np.flatnonzero(scored)}
+                    self.per_label.append(
+                        {"method": methods[0], "labels": name, "operation": operation, "AP": by_name}
+                    )
+
+    def _retrieve(self, protocol: str, operation: str, name: str, sources: np.ndarray) -> None:
+        pool = self._groups[name].pool
+        if not len(queries := pool.queries(protocol, operation, sources, self._settings.queries)):
+            return
+        weights = protocols.jackknife_weights(queries)
+        for method, operator in self._operators(operation).items():
+            for rank, ious in zip(scoring.RANKS, pool.ious(operator, operation, queries).T, strict=True):
+                self.values[f"iou@{rank}", method, protocol, name, operation] = scoring.jackknife_mean(
+                    ious, weights
+                )
+
+
+def _diversity(run: Run, name: str, pool: Pool, settings: Settings) -> Iterator[dict[str, Any]]:
+    """Over all three learned operations, on `authors` pairs, which make the queries depend on the group."""
+    count = min(DIVERSITY_QUERIES // len(OPERATIONS), settings.pairs)
+    if len(
+        sources := protocols.draw_pairs("authors", pool.labels, count, np.random.default_rng(settings.seed))
+    ):
+        retrieved = [pool.retrieve(functools.partial(run.heads.apply, op), sources, 1) for op in OPERATIONS]
+        distinct, repeats = retrieval.diversity(np.concatenate(retrieved))
+        yield {"labels": name, "queries": count * len(OPERATIONS), "distinct": distinct, "repeats": repeats}
+
+
+def _row(key: Key, values: np.ndarray) -> dict[str, Any]:
+    metric, method, protocol, labels, operation = key
+    return Estimate.of_jackknife(values).row(
+        metric, method, protocol=protocol, labels=labels, operation=operation
+    )
+
+
+def _differences(values: dict[Key, np.ndarray]) -> Iterator[dict[str, Any]]:
+    """`learned` and `label_space` minus `analytic`, paired, as means over the three operations."""
+    for metric, method, protocol, labels in dict.fromkeys(key[:4] for key in values):
+        keys = [
+            [(metric, m, protocol, labels, operation) for operation in OPERATIONS]
+            for m in (method, "analytic")
+        ]
+        if method in ("learned", "label_space") and all(key in values for group in keys for key in group):
+            ours, baseline = (np.mean([values[key] for key in group], axis=0) for group in keys)
+            yield {**_row((metric, method, protocol, labels, "mean"), ours - baseline), "minus": "analytic"}

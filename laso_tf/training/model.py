@@ -1,0 +1,137 @@
+"""The model that is trained: one step, four losses and two optimizers."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import keras
+import tensorflow as tf
+from keras import ops
+
+from laso_tf.data.labels import OPERATIONS, combine
+from laso_tf.operators import forms
+from laso_tf.runs.heads import Heads
+from laso_tf.runs.linear import Linear
+from laso_tf.training import losses
+
+Tensors = dict[str, Any]
+
+
+class LasoModel(keras.Model):
+    """Trains the classifier (and the backbone, if given) with one optimizer and the operators with another.
+
+    The operators' losses pass through the classifier, but change neither it nor the backbone.
+
+    Args:
+        heads: the classifier and the operators.
+        backbone: maps images to vectors. Without one, batches hold stored vectors.
+        loss_weights: of `symmetry`, `collapse` and `concept`; a loss with no weight is not computed.
+        concepts: the label-free detectors that the concept loss uses.
+
+    A batch has `a` and `b`, images or vectors, with `a_labels` and `b_labels`.
+    """
+
+    def __init__(
+        self,
+        heads: Heads,
+        backbone: keras.Model | None = None,
+        loss_weights: Mapping[str, float] | None = None,
+        concepts: Linear | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(autocast=False, **kwargs)
+        self.standardize, self.classifier, self.operators = heads.standardize, heads.dense, heads.operators
+        self.backbone = backbone
+        self.concepts = concepts
+        self.operator_loss_weights = {"set": 1.0, **{k: v for k, v in (loss_weights or {}).items() if v}}
+        self.built = True
+
+    def compile(self, classifier_optimizer: Any, operator_optimizer: Any) -> None:
+        super().compile(optimizer=None, jit_compile=False)
+        self.optimizers = {"classifier": classifier_optimizer, "operators": operator_optimizer}
+        for part, optimizer in self.optimizers.items():
+            optimizer.build(self.variables_of(part))
+
+    def variables_of(self, part: str) -> list[Any]:
+        """What the optimizer of `classifier` or of `operators` updates."""
+        owners = [self.operators] if part == "operators" else [self.classifier, self.backbone]
+        return [variable for owner in owners if owner is not None for variable in owner.trainable_variables]
+
+    def call(self, inputs: Any, training: bool = False) -> Any:
+        """Images or vectors to standardised features."""
+        vectors = ops.cast(inputs, "float32")
+        if self.backbone is not None:
+            vectors = ops.cast(self.backbone(vectors, training=training)["vector"], "float32")
+        return self.standardize(vectors)
+
+    def train_step(self, data: Tensors, train_operators: bool = True) -> Tensors:
+        """Takes one step, and gives each loss's mean over the global batch."""
+        labels = ops.concatenate([data["a_labels"], data["b_labels"]])
+        with tf.GradientTape() as tape:
+            features = self(ops.concatenate([data["a"], data["b"]]), training=True)
+            each = {"classifier": 2 * losses.cross_entropy(self.classifier(features), labels)}
+            if train_operators:
+                each |= self._operator_losses(ops.stop_gradient(features), labels)
+            means = {name: tf.nn.compute_average_loss(values) for name, values in each.items()}
+            if train_operators:
+                weights = self.operator_loss_weights
+                means["operators"] = sum(weight * means[name] for name, weight in weights.items())
+            parts = [part for part in self.optimizers if part in means]
+            # The two losses share no variable, so one backward pass serves both.
+            total = sum(self.optimizers[part].scale_loss(means[part]) for part in parts)
+        gradients = tape.gradient(total, {part: self.variables_of(part) for part in parts})
+        for part in parts:
+            self._apply(part, gradients[part])
+        return tf.distribute.get_replica_context().all_reduce(tf.distribute.ReduceOp.SUM, means)
+
+    def _apply(self, part: str, gradients: list[Any]) -> None:
+        optimizer, replicas = self.optimizers[part], tf.distribute.get_replica_context()
+        if isinstance(optimizer, keras.optimizers.LossScaleOptimizer) and replicas.num_replicas_in_sync > 1:
+            # Keras looks for float16 overflow on one replica only, so all must see the same gradients.
+            gradients = replicas.all_reduce(tf.distribute.ReduceOp.MEAN, gradients)
+        optimizer.apply(gradients, self.variables_of(part))
+
+    def _operator_losses(self, features: Any, labels: Any) -> Tensors:
+        """`features` holds all first images and then all second ones, so each pair is used in both orders."""
+        weights, others = self.operator_loss_weights, _swap_halves(features)
+        results = {
+            operation: self._operate(operation, features, others)
+            for operation in ("intersection", "subtraction")
+        }
+        each = {}
+        if "collapse" in weights:
+            # One call for real and synthesized inputs, so that batch norm sees the same mix throughout.
+            first = ops.concatenate([features, results["subtraction"]])
+            second = ops.concatenate([others, results["intersection"]])
+            results["union"], rebuilt = ops.split(self._operate("union", first, second), 2)
+            each["collapse"] = 2 * losses.squared_error(rebuilt, features)
+        else:
+            results["union"] = self._operate("union", features, others)
+        if "symmetry" in weights:
+            commuting = (results["intersection"], results["union"])
+            each["symmetry"] = sum(losses.squared_error(z, _swap_halves(z)) for z in commuting)
+        kernel, bias = (ops.stop_gradient(ops.convert_to_tensor(w)) for w in self.classifier.weights)
+        each["set"] = sum(
+            losses.cross_entropy(results[op] @ kernel + bias, combine(op, labels, _swap_halves(labels), ops))
+            for op in OPERATIONS
+        )
+        if "concept" in weights:
+            each["concept"] = self._concept_loss(features, results)
+        return each
+
+    def _operate(self, operation: str, a: Any, b: Any) -> Any:
+        return ops.cast(self.operators(a, b, operation=operation, training=True), "float32")
+
+    def _concept_loss(self, features: Any, results: Tensors) -> Any:
+        """Each result should hold each concept as much as the operation on the sources' probabilities says."""
+        assert self.concepts is not None
+        p = ops.sigmoid(self.concepts.logits(features))
+        targets = {op: forms.on_probabilities(op, p, _swap_halves(p)) for op in OPERATIONS}
+        return sum(
+            ops.mean(losses.soft_cross_entropy(self.concepts.logits(results[op]), targets[op]), axis=-1)
+            for op in OPERATIONS
+        )
+
+
+def _swap_halves(tensor: Any) -> Any:
+    first, second = ops.split(tensor, 2)
+    return ops.concatenate([second, first])
