@@ -2,8 +2,8 @@
 
 import collections
 import dataclasses
-import os
 import posixpath
+import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
@@ -15,6 +15,7 @@ from laso_tf.data.locator import fold
 from laso_tf.data.options import ReadOptions
 from laso_tf.data.readers.base import Annotations, Entry, Source
 from laso_tf.data.readers.discovery import read_annotations
+from laso_tf.data.refs import ImageRef
 from laso_tf.errors import UserError
 
 MAX_LABELS = 25_000
@@ -25,7 +26,7 @@ MAX_CELLS = 1_000_000_000
 class Item:
     """An image file, not yet opened, with its (labels,) int8 row."""
 
-    path: str
+    image: ImageRef
     filename: str
     id: str
     labels: np.ndarray
@@ -46,12 +47,21 @@ class Catalogue:
     missing: list[str]
 
 
+@dataclasses.dataclass(frozen=True)
+class _Index:
+    """The label names, and the index of each spelling that the source uses."""
+
+    names: tuple[str, ...]
+    numbers: dict[str, int]
+
+
 def read_catalogue(path: str, options: ReadOptions) -> Catalogue:
     annotations, source = read_annotations(path, options)
     entries = annotations.entries
     if not entries:
         raise UserError(f"{path} lists no images. Check the export.")
-    labels = _label_names(annotations, path, source)
+    index = _index(annotations, path, source)
+    labels = index.names
     matching.split_by_origin(entries)
     located, missing = matching.locate(entries, source)
     if not located:
@@ -62,7 +72,6 @@ def read_catalogue(path: str, options: ReadOptions) -> Catalogue:
     if len(located) * len(labels) > MAX_CELLS:
         raise UserError(f"{path}: images × labels is past the limit of {MAX_CELLS:,}. Convert a part of it.")
     groups = matching.group(located, source)
-    index = {name: number for number, name in enumerate(labels)}
     splits = {split: _items(groups[split], index, source) for split in SPLITS if split in groups}
     if entries[0].origin:
         named = {file for file, _ in located}
@@ -73,11 +82,17 @@ def read_catalogue(path: str, options: ReadOptions) -> Catalogue:
     return Catalogue(labels, splits, [f"Read {path} as {annotations.title}.", *source.notes], missing)
 
 
-def _label_names(annotations: Annotations, path: str, source: Source) -> tuple[str, ...]:
+def _as_seen(name: str) -> str:
+    """Spellings that no eye can tell apart are one label."""
+    return unicodedata.normalize("NFC", name).replace("\xa0", " ").strip(" \u200b\ufeff")
+
+
+def _index(annotations: Annotations, path: str, source: Source) -> _Index:
     used: set[str] = set()
     for entry in annotations.entries:
         used.update(entry.present, entry.absent or (), entry.disputed)
-    labels = tuple(filter(None, dict.fromkeys([*annotations.declared, *sorted(used)])))
+    seen_as = {name: _as_seen(name) for name in [*annotations.declared, *sorted(used)]}
+    labels = tuple(filter(None, dict.fromkeys(seen_as.values())))
     if len(labels) > MAX_LABELS:
         raise UserError(
             f"{path} has {len(labels):,} labels, past the limit of {MAX_LABELS:,}. If a column of free text "
@@ -95,10 +110,11 @@ def _label_names(annotations: Annotations, path: str, source: Source) -> tuple[s
         spellings[fold(label)].append(label)
     if alike := [" / ".join(names) for names in spellings.values() if len(names) > 1]:
         source.note(f"These are spelled alike, and are kept as separate labels: {listing.some(alike)}.")
-    return labels
+    numbers = {label: number for number, label in enumerate(labels)}
+    return _Index(labels, {name: numbers[label] for name, label in seen_as.items() if label})
 
 
-def _items(files: dict[str, list[Entry]], index: dict[str, int], source: Source) -> list[Item]:
+def _items(files: dict[str, list[Entry]], index: _Index, source: Source) -> list[Item]:
     ids = [entries[0].id for entries in files.values()]
     has_own_ids = all(ids) and len(set(ids)) == len(ids)
     namesakes = collections.Counter(map(posixpath.basename, files))
@@ -106,13 +122,11 @@ def _items(files: dict[str, list[Entry]], index: dict[str, int], source: Source)
     for (file, entries), id_ in zip(files.items(), ids, strict=True):
         name = posixpath.basename(file) if namesakes[posixpath.basename(file)] == 1 else file
         row = _merged_row(file, entries, index, source)
-        items.append(
-            Item(os.path.join(source.images.path, file), name, id_ if id_ and has_own_ids else name, row)
-        )
+        items.append(Item(source.images.ref(file), name, id_ if id_ and has_own_ids else name, row))
     return items
 
 
-def _merged_row(file: str, entries: Sequence[Entry], index: dict[str, int], source: Source) -> np.ndarray:
+def _merged_row(file: str, entries: Sequence[Entry], index: _Index, source: Source) -> np.ndarray:
     """Rows of one file add up. Two files that contradict each other are two versions, not one source."""
     by_origin: dict[str, np.ndarray] = {}
     for entry in entries:
@@ -131,10 +145,10 @@ def _merged_row(file: str, entries: Sequence[Entry], index: dict[str, int], sour
     return merged
 
 
-def _row(entry: Entry, index: dict[str, int], options: ReadOptions) -> np.ndarray:
+def _row(entry: Entry, index: _Index, options: ReadOptions) -> np.ndarray:
     is_complete = entry.absent is None and options.absent == "negative"
-    row = np.full(len(index), ABSENT if is_complete else UNKNOWN, np.int8)
+    row = np.full(len(index.names), ABSENT if is_complete else UNKNOWN, np.int8)
     for names, value in ((entry.absent, ABSENT), (entry.disputed, UNKNOWN), (entry.present, PRESENT)):
         if names:
-            row[[index[name] for name in names if name]] = value
+            row[[index.numbers[name] for name in names if name in index.numbers]] = value
     return row

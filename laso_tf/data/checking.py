@@ -2,6 +2,7 @@
 
 import collections
 import concurrent.futures
+import contextlib
 import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
@@ -27,7 +28,7 @@ def check_images(
         results: list[tuple[Item, T | images.BadImage]] = []
         for item in batch:
             try:
-                results.append((item, work(images.read_file(item.path))))
+                results.append((item, work(images.read(item.image))))
             except images.BadImage as error:
                 results.append((item, error))
         return results
@@ -35,7 +36,7 @@ def check_images(
     results = (result for batch in _in_order(run, _batches(items)) for result in batch)
     for item, result in progress.bar(results, title, len(items), unit="image"):
         if isinstance(result, images.BadImage):
-            faults.append(f"{item.path}: {result}")
+            faults.append(f"{item.image.name}: {result}")
         else:
             yield item, result
 
@@ -46,18 +47,16 @@ def listed(faults: Sequence[str]) -> str:
 
 def refusal(faults: Sequence[str]) -> UserError:
     return UserError(
-        f"{len(faults):,} image(s) cannot be used, so nothing was written. Mend them, or leave them out "
-        f"with --skip_bad_images.{listed(faults)}"
+        f"Nothing was written, because of these images:{listed(faults)}\n"
+        f"Mend them ({len(faults):,} in all), or leave them out with --skip_bad_images."
     )
 
 
 def _batches(items: Sequence[Item]) -> Iterator[Sequence[Item]]:
     start = size = 0
     for end, item in enumerate(items, 1):
-        try:
-            size += os.path.getsize(item.path)
-        except OSError:  # Reading it will say why.
-            size += 1
+        with contextlib.suppress(OSError):  # Reading it will say why.
+            size += item.image.length or os.path.getsize(item.image.path)
         if end - start == _BATCH_FILES or size >= _BATCH_BYTES or end == len(items):
             yield items[start:end]
             start, size = end, 0

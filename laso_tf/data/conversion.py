@@ -13,6 +13,9 @@ from laso_tf.data.options import ReadOptions
 from laso_tf.data.writer import Record, check_output, write_dataset
 from laso_tf.errors import UserError
 
+# Past this a whole folder is absent, which the user should hear before every other image is checked.
+_MANY_MISSING = 1000
+
 
 def convert(
     path: str,
@@ -34,6 +37,8 @@ def convert(
     catalogue = read_catalogue(path, options)
     say("\n  ".join(catalogue.summary))
     faults = list(catalogue.missing)
+    if len(faults) > _MANY_MISSING and not options.skip_bad_images:
+        raise checking.refusal(faults)
     tally = _Tally(len(catalogue.labels))
     normalise = functools.partial(images.normalise, max_side=max_side)
     last = list(catalogue.splits)[-1]

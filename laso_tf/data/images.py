@@ -11,6 +11,7 @@ import numpy as np
 import pillow_heif
 from PIL import ExifTags, Image, UnidentifiedImageError
 
+from laso_tf.data.refs import ImageRef
 from laso_tf.errors import UserError
 
 MAX_PIXELS = 250_000_000
@@ -19,6 +20,8 @@ MAX_FILE_BYTES = 1_000_000_000
 # Named, because Pillow would otherwise hand PostScript to Ghostscript.
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF", "JPEG2000", "PPM")
 _JPEG_FORMATS = ("JPEG", "MPO")  # MPO is a JPEG with a phone's depth map or preview appended.
+_JPEG_END = b"\xff\xd9"
+_PNG_END = b"IEND\xaeB`\x82"
 _LOSSLESS_PIXELS = 1_000_000
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -40,12 +43,11 @@ class BadImage(UserError):
     """Bytes that are no usable image. The message gives the cause; the caller knows the file."""
 
 
-def read_file(path: str) -> bytes:
-    """A local file's bytes; one too large to be an image is refused unread."""
+def read(image: ImageRef) -> bytes:
+    """`image.read()`, but a file that is missing, or too large to be an image, is a `BadImage`."""
     try:
-        _check_file_size(os.path.getsize(path))
-        with open(path, "rb") as file:
-            return file.read()
+        _check_file_size(image.length or os.path.getsize(image.path))
+        return image.read()
     except OSError as error:
         raise BadImage(f"cannot be read ({error.strerror})") from error
 
@@ -101,11 +103,15 @@ def _open(content: bytes) -> Iterator[Image.Image]:
         raise BadImage("the file is empty")
     _check_file_size(len(content))
     try:
-        image = Image.open(io.BytesIO(content), formats=_FORMATS)
+        file = io.BytesIO(content)
+        image = Image.open(file, formats=_FORMATS)
         if image.width * image.height > MAX_PIXELS:
             raise Image.DecompressionBombError
         if _is_camera_raw(image, content):
             raise BadImage("a camera's RAW file; export it as JPEG or TIFF")
+        # A broken download may be filled up with zeros, which Pillow would decode as part of the picture.
+        if image.format == "JPEG" and content.rfind(_JPEG_END) < file.tell():
+            raise BadImage("damaged or truncated (the JPEG has no end marker)")
         yield image
     except Image.DecompressionBombError as error:
         raise BadImage(f"more than the limit of {MAX_PIXELS // 10**6} megapixels; shrink it") from error
@@ -135,7 +141,8 @@ def _is_camera_raw(image: Image.Image, content: bytes) -> bool:
 
 def _is_plain(image: Image.Image, content: bytes) -> bool:
     """Whether TensorFlow, which ignores orientation and transparency, decodes it as `decode` does."""
-    is_8_bit_png = image.format == "PNG" and content[24] == 8  # Pillow calls 16-bit colour RGB too.
+    # Pillow calls 16-bit colour RGB too, and does without a PNG's last chunk.
+    is_8_bit_png = image.format == "PNG" and content[24] == 8 and content.endswith(_PNG_END)
     return (
         (image.format in _JPEG_FORMATS or is_8_bit_png)
         and image.mode == "RGB"

@@ -15,6 +15,8 @@ import urllib.parse
 from collections.abc import Iterator, Sequence
 
 from laso_tf.data import listing
+from laso_tf.data.dataset import Dataset
+from laso_tf.data.refs import ImageRef
 from laso_tf.data.split_names import split_of_folders
 
 _UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")  # Label Studio puts one before each uploaded file's name.
@@ -61,6 +63,9 @@ class ImageFolder:
     @functools.cached_property
     def files(self) -> list[str]:
         return listing.list_files(self.path)
+
+    def ref(self, file: str) -> ImageRef:
+        return ImageRef(os.path.normpath(os.path.join(self.path, file)), f"{self._absolute}/{file}")
 
     def holds(self, name: str) -> bool:
         """Whether any file has this name, in whatever folder."""
@@ -134,3 +139,19 @@ class ImageFolder:
             posixpath.basename(path)
             in (posixpath.basename(file), posixpath.splitext(file)[0].split("/")[-1]),
         )
+
+
+class DatasetImages(ImageFolder):
+    """A dataset's images, as if they lay in a folder for each split."""
+
+    @functools.cached_property
+    def files(self) -> list[str]:
+        return list(self._refs)
+
+    def ref(self, file: str) -> ImageRef:
+        return self._refs[file]
+
+    @functools.cached_property
+    def _refs(self) -> dict[str, ImageRef]:
+        dataset = Dataset.open(self.path)
+        return {f"{name}/{ref.name}": ref for name in dataset.counts for ref in dataset.split(name).images}

@@ -71,15 +71,16 @@ def _fault(
 
 def split_by_origin(entries: Sequence[Entry]) -> None:
     """Takes splits from the annotation files' folders or, where that tells files apart, from their names."""
-    files = {entry.origin for entry in entries if entry.origin}
+    files = collections.Counter(entry.origin for entry in entries if entry.origin)
     # A file that is named after its one image, as `train_7.xml` is, says nothing by that.
-    own = {e.origin for e in entries if e.origin and e.origin.suffix in (".xml", ".txt") and e.folder}
-    mentioned = {file: split_mentioned(file.stem) for file in files - own}
+    mentioned = {
+        file: split_mentioned(file.stem)
+        for file, count in files.items()
+        if count > 1 or file.suffix not in (".xml", ".txt")
+    }
     if len(set(mentioned.values())) < 2:
         mentioned = {}
     by_folder = {file: split_of_folders(file.name) for file in files}
-    if None in by_folder.values() and len(set(by_folder.values())) == 2 and "train" in by_folder.values():
-        by_folder = {}  # `train` beside `bus` is a label's folder.
     for entry in entries:
         if entry.origin and not entry.split:
             entry.split = by_folder.get(entry.origin) or mentioned.get(entry.origin)

@@ -1,5 +1,6 @@
 """Images and labelled examples for commands that read them where they lie, with no conversion."""
 
+import dataclasses
 import os
 
 import numpy as np
@@ -59,10 +60,7 @@ def _read_source(path: str, options: ReadOptions) -> tuple[tuple[str, ...], dict
     splits = {}
     for name, items in catalogue.splits.items():
         if good := list(checking.check_images(items, _checked_digest, faults, f"Checking {name}")):
-            refs = [
-                ImageRef(os.path.normpath(item.path), os.path.abspath(item.path), digest=digest)
-                for item, digest in good
-            ]
+            refs = [dataclasses.replace(item.image, digest=digest) for item, digest in good]
             splits[name] = Split([item.id for item, _ in good], refs, np.stack([i.labels for i, _ in good]))
     if faults and not (options.skip_bad_images and splits):
         raise checking.refusal(faults)

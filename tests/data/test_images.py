@@ -7,6 +7,7 @@ import pytest
 from PIL import Image, ImageOps
 
 from laso_tf.data import images
+from laso_tf.data.refs import ImageRef
 from tests.data.files import encode, noise
 
 RED = (255, 0, 0)
@@ -158,4 +159,17 @@ def test_a_huge_file_is_refused_unread(tmp_path):
     with open(tmp_path / "film.jpg", "wb") as file:
         file.truncate(images.MAX_FILE_BYTES + 1)
     with pytest.raises(images.BadImage, match="1000 MB"):
-        images.read_file(str(tmp_path / "film.jpg"))
+        images.read(ImageRef("film.jpg", str(tmp_path / "film.jpg")))
+
+
+def test_a_download_filled_up_with_zeros_is_refused():
+    content = encode(noise("a", (96, 64)), comment=b"a preview's end marker: \xff\xd9")
+    assert images.normalise(content + b"a trailer")[1:] == (64, 96)
+    with pytest.raises(images.BadImage, match="truncated"):
+        images.normalise(content[:2000].ljust(len(content), b"\0"))
+
+
+def test_a_png_that_lacks_only_its_end_is_stored_whole():
+    stored, _, _ = images.normalise(encode(noise("a"), "PNG")[:-12])
+    assert b"IEND" in stored
+    np.testing.assert_array_equal(images.decode(stored), noise("a"))

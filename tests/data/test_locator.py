@@ -13,7 +13,7 @@ def read_names(folder, *names, **options):
 
 
 def found(reading, folder):
-    return [os.path.relpath(item.path, folder / "photos") for item in reading.items]
+    return [os.path.relpath(item.image.path, folder / "photos") for item in reading.items]
 
 
 @pytest.mark.parametrize(

@@ -43,3 +43,11 @@ def test_bad_examples_are_named_or_skipped(tmp_path, capsys):
         read_examples(str(tmp_path), ReadOptions())
     assert read_examples(str(tmp_path), ReadOptions(skip_bad_images=True))[1].ids == ["a.jpg"]
     assert "b.jpg" in capsys.readouterr().err
+
+
+def test_annotations_may_name_the_images_of_a_dataset(tmp_path):
+    add_images(tmp_path / "in", "a.jpg", "b.jpg")
+    dataset = convert(str(tmp_path / "in"), str(tmp_path / "out"), ReadOptions())
+    table = write(tmp_path / "labels.csv", "image,label\nb.jpg,cat\n")
+    _, split = read_examples(str(table), ReadOptions(images=dataset.path))
+    assert split.images == [list_images(dataset.path)[1]]

@@ -65,8 +65,10 @@ def _read_file(file: Document, annotations: Annotations, source: Source) -> None
     categories = sorted(coco.cats.items(), key=lambda item: (len(item[0]), item[0]))  # Numeric order.
     names = {id_: scalar(category["name"]) for id_, category in categories}
     annotations.declared += names.values()
-    if undeclared := [id_ for id_ in coco.catToImgs if id_ not in names]:
-        raise file.error(f"the category ids {listing.some(undeclared)} are not in `categories`. Add them.")
+    if undeclared := [id_ for id_ in coco.catToImgs if not names.get(id_)]:
+        raise file.error(
+            f"the category ids {listing.some(undeclared)} have no name in `categories`. Add them."
+        )
     if strays := [id_ for id_ in coco.imgToAnns if id_ not in coco.imgs]:
         if len(strays) == len(coco.imgToAnns):
             raise file.error("no annotation's `image_id` is an id in `images`. Export it again.")

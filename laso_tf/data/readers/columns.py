@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import re
+import unicodedata
 from collections.abc import Sequence
 
 from laso_tf.data import listing
@@ -13,7 +14,7 @@ from laso_tf.data.split_names import PARTITIONS, split_named
 
 SCORE_PREFIX = "score:"
 
-YES = frozenset({"1", "+1", "true", "t", "yes", "y", "x", "✓", "✔", "wahr", "vrai", "verdadero"})
+YES = frozenset({"1", "+1", "true", "t", "yes", "y", "x", "✓", "✔", "✔️", "✅", "wahr", "vrai", "verdadero"})
 NO = frozenset({"0", "-1", "false", "f", "no", "n", "falsch", "faux", "falso"})
 OPEN = frozenset({"", "?", "-", "na", "n/a", "#n/a", "nan", "null", "none", "unknown"})
 
@@ -27,6 +28,7 @@ _PLURAL = re.compile(
     r".*(labels|tags|list|classes|categories|names|keywords|choices|ids|utes|targets|objects)"
 )
 _BOX = re.compile(r"(bbox|box)?([xy](min|max|center|1|2)|(min|max)[xy])|bbox[xy]?")
+_NUMBER = re.compile(r"[-+.\de]*")
 _VERDICT = re.compile(r"confidence|value|present|answer|applies")
 _SPLIT = re.compile(r"(data)?(split|set|subset)|partition|usage|phase|isvalid")
 _BOOKKEEPING = re.compile(
@@ -58,7 +60,8 @@ class Columns:
 
 def truth(cell: str) -> str:
     """A yes-or-no cell in one spelling: `1.0` is `1`, and `TRUE` is `true`."""
-    return re.sub(r"^([-+]?[01])[.,]0*$", r"\1", cell.lower().replace("−", "-"))
+    text = unicodedata.normalize("NFKC", cell).lower().replace("−", "-")
+    return re.sub(r"^([-+]?[01])(?:[.,]0*)?(?:e[-+]?0+)?$", r"\1", text)
 
 
 def split_of(cell: str, header: str) -> str | None:
@@ -86,7 +89,8 @@ def assign(grid: Grid, source: Source) -> Columns:
     is_single = len(free) == 1 and _list_rank(words[free[0]]) is not None  # `label` with classes 0 and 1.
     flags = [index for index in free if words[index] and _is_flag(values[index]) and not is_single]
     if chosen:
-        columns.lists, columns.flags = [index for index in free if index not in flags], flags
+        columns.flags = [index for index in free if index in flags or (flags and not any(values[index]))]
+        columns.lists = [index for index in free if index not in columns.flags]
         if columns.lists and flags:
             raise grid.file.error("--label_columns mixes 0/1 columns and label names. Name one kind.")
     elif not grid.layout.header_line:
@@ -111,13 +115,17 @@ def _may_hold_labels(grid: Grid, index: int, values: collections.Counter[str]) -
     header = grid.header[index]
     if not grid.layout.header_line or _list_rank(word(header)) is not None:
         return True
-    if not header or header.startswith(SCORE_PREFIX) or not any(values) or _BOX.fullmatch(word(header)):
+    if not header or header.startswith(SCORE_PREFIX) or _BOX.fullmatch(word(header)):
         return False
     if _BOOKKEEPING.fullmatch(word(header)):  # But `date` and `note` may be what the pictures show.
         is_mark = word(header) in ("verified", "reviewed", "checked", "iscrowd", "isgroupof", "fold")
         is_row_number = len(values) == len(grid.rows)
-        return not is_mark and not is_row_number and {"0", "1"} == set(map(truth, values)) - OPEN
-    return not all(map(looks_like_image, filter(None, values)))
+        return (
+            not is_mark and not is_row_number and set(map(truth, values)) - OPEN in ({"0", "1"}, {"-1", "1"})
+        )
+    filled = list(filter(None, values))
+    is_measure = any("." in truth(cell) for cell in filled) and all(map(_NUMBER.fullmatch, filled))
+    return not filled or not (all(map(looks_like_image, filled)) or (is_measure and not _is_flag(values)))
 
 
 def _is_flag(values: collections.Counter[str]) -> bool:
@@ -134,11 +142,12 @@ def _list_rank(header: str) -> int | None:
 
 def _choose(grid: Grid, free: list[int], flags: list[int], boxes: bool) -> tuple[list[int], list[int]]:
     """The columns of names, or else the 0/1 columns."""
-    texts = [index for index in free if index not in flags]
-    ranks = {index: rank for index in texts if (rank := _list_rank(word(grid.header[index]))) is not None}
+    others = [index for index in free if index not in flags]
+    texts = [index for index in others if any(grid.column(index))]
+    ranks = {index: rank for index in others if (rank := _list_rank(word(grid.header[index]))) is not None}
     lists = [index for index, rank in ranks.items() if rank == min(ranks.values())]
-    if flags and not any(cell for index in lists for cell in grid.column(index)):
-        return [], flags
+    if flags and not set(lists) & set(texts):  # A column that is still empty is a label not yet judged.
+        return [], [index for index in free if index not in texts and index not in ranks]
     if not lists:
         if len(texts) > 1:
             raise _undecided(grid, texts)
@@ -155,7 +164,7 @@ def _choose(grid: Grid, free: list[int], flags: list[int], boxes: bool) -> tuple
 
 
 def _without_header(grid: Grid, free: list[int], values: dict[int, collections.Counter[str]]) -> list[int]:
-    numeric = [index for index in free if all(re.fullmatch(r"[-+.\d]*", cell) for cell in values[index])]
+    numeric = [index for index in free if all(map(_NUMBER.fullmatch, values[index]))]
     if len(free) > 1 and numeric:
         raise grid.file.error(
             "has columns of numbers and no header to name them. Add a header row, or give the number of "

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from laso_tf import storage
 from laso_tf.data import listing
 from laso_tf.data.dataset import MANIFEST, is_dataset
-from laso_tf.data.locator import ImageFolder
+from laso_tf.data.locator import DatasetImages, ImageFolder
 from laso_tf.data.options import ReadOptions
 from laso_tf.data.readers import celeba, coco, cvat, folders, label_studio, table, tags, voc, yolo
 from laso_tf.data.readers.base import Annotations, Reader, Source
@@ -60,8 +60,10 @@ def _check_encoding(encoding: str | None) -> None:
 
 def _source(path: str, options: ReadOptions) -> Source:
     folder = ImageFolder(path)
-    is_same = not options.images or os.path.abspath(options.images) == os.path.abspath(path)
-    return Source(folder, folder if is_same else ImageFolder(options.images or path), options)
+    if not options.images or os.path.abspath(options.images) == os.path.abspath(path):
+        return Source(folder, folder, options)
+    kind = DatasetImages if is_dataset(options.images) else ImageFolder
+    return Source(folder, kind(options.images), options)
 
 
 def _read_files(files: Sequence[Document], source: Source) -> Annotations:
@@ -84,7 +86,11 @@ def _read_folder(source: Source) -> Annotations:
         return folders.read_labelled(source) if format == "folders" else folders.read_plain(source)
     files = [file for file in source.documents if not _is_our_own(file)]
     for name in [format] if format else READERS:
-        if found := _recognised(READERS[name], files, source):
+        try:
+            found = _recognised(READERS[name], files, source)
+        except UserError as error:
+            raise UserError(f"{error} If it holds no labels, pass it over with --format.") from error
+        if found:
             annotations = READERS[name].read(found, source)
             _note_unread(files, found, name, source)
             return annotations
@@ -93,11 +99,10 @@ def _read_folder(source: Source) -> Annotations:
 
     # A file that was meant to give the labels must not be passed over for the names of folders.
     suspects = [file for file in files if file.suffix in _ANNOTATION_SUFFIXES and not _is_sidecar(file)]
-    has_images = any(map(listing.has_image_suffix, source.images.files))
-    if suspects and (not has_images or source.images is not source.folder):
+    if suspects and (
+        source.images is not source.folder or not any(map(listing.has_image_suffix, source.folder.files))
+    ):
         raise _unreadable(suspects[0], source)
-    if source.images is not source.folder:
-        raise UserError(f"{source.folder.path} holds no annotations. Leave out --images to read its folders.")
     annotations = folders.read_labelled(source)
     if suspects and len({label for entry in annotations.entries for label in entry.present}) < 2:
         raise UserError(f"{_unreadable(suspects[0], source)} --format=images reads the images without it.")

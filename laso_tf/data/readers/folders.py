@@ -47,6 +47,9 @@ def read_labelled(source: Source) -> Annotations:
 
 
 def _image_files(source: Source) -> list[str]:
+    if source.images is not source.folder:
+        source.note("--images is not used, since the input holds the images itself.")
+        source.images = source.folder
     candidates = [file for file in source.images.files if not listing.is_text(file)]
     files = [file for file in candidates if listing.has_image_suffix(file) or not listing.suffix(file)]
     if not files:
@@ -84,23 +87,23 @@ def _splits(folders: dict[str, list[str]], source: Source) -> dict[str, str]:
 
 
 def _join_copies(entries: Sequence[Entry], source: Source) -> None:
-    """Points the copies of an image in several labels' folders at one file. Only files of a size are read."""
+    """Points the copies of an image in several labels' folders at one file. Only equal sizes are read."""
     by_size = collections.defaultdict(list)
     for entry in entries:
-        path = os.path.join(source.images.path, entry.names[0])
-        if os.path.isfile(path):
-            by_size[entry.split, os.path.getsize(path)].append((path, entry))
+        image = source.images.ref(entry.names[0])
+        if os.path.isfile(image.path) and (size := os.path.getsize(image.path)):
+            by_size[entry.split, size].append((image, entry))
     suspects = [group for group in by_size.values() if len({tuple(e.present) for _, e in group}) > 1]
     joined = 0
     for group in progress.bar(suspects, "Looking for copies"):
         copies = collections.defaultdict(list)
-        for path, entry in group:
+        for image, entry in group:
             try:
-                copies[digest_of(images.read_file(path))].append(entry)
+                copies[digest_of(images.read(image))].append(entry)
             except images.BadImage:  # It is reported with the other bad images.
                 continue
         for first, *others in copies.values():
-            if os.path.getsize(group[0][0]) and any(other.present != first.present for other in others):
+            if any(other.present != first.present for other in others):
                 joined += 1
                 for other in others:
                     other.names = first.names

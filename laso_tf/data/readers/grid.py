@@ -99,6 +99,8 @@ def read_grid(file: Document, source: Source) -> Grid:
 
 
 def _rows(file: Document, text: str, delimiter: str, strict: bool) -> Iterator[Row]:
+    if delimiter == " ":
+        text = text.replace("\t", " ").replace("\xa0", " ")
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=strict)
     line = 1
     try:
@@ -126,7 +128,7 @@ def _try_column(
     column = [cells[index] if index < len(cells) else "" for _, cells in sample]
     distinct = set(column) - {""}
     suffixed = set(filter(looks_like_image, distinct))
-    held = set(filter(source.images.holds, suffixed or distinct))
+    held = set(filter(source.images.holds, distinct))
     first = next((row for row, cell in enumerate(column) if cell in suffixed or cell in held), len(sample))
     wanted = source.options.image_column
     titled = [
@@ -157,7 +159,7 @@ def _try_column(
     )
     is_table = width > 1 or (header is None and any(len(cells) > 1 for _, cells in data))
     # A row number or a 0/1 column can match images called 0.jpg and 1.jpg, so a fitting header comes first.
-    score = (bool(suffixed and held), bool(titled and hits), len(held), hits, is_table, bool(titled))
+    score = (bool(suffixed & held), bool(titled and hits), len(held), hits, is_table, bool(titled))
     return (*score, sum(len(cells) == width for _, cells in data)), layout
 
 

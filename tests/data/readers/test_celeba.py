@@ -28,7 +28,7 @@ def test_text_and_csv_with_their_partition(tmp_path, suffix, attributes, partiti
     assert [item.labels.tolist() for item in reading.items] == [[0, 1], [1, 0], [0, 0]]
     assert reading.labels == ["Bald", "Young"]
     assert reading.splits == {"train": ["1.jpg"], "validation": ["2.jpg"], "test": ["3.jpg"]}
-    assert all("img_align_celeba" in item.path for item in reading.items)
+    assert all("img_align_celeba" in item.image.path for item in reading.items)
     assert ("announces 202599 rows, and has 3" in reading.said) == (suffix == "txt")
 
 

@@ -55,7 +55,7 @@ def test_a_folder_per_split_with_categories_numbered_apart(tmp_path):
     write(tmp_path / "train/_annotations.coco.json", coco({"1.jpg": ["cat"]}))
     write(tmp_path / "valid/_annotations.coco.json", coco({"1.jpg": ["dog"]}, ("dog", "cat")))
     items = Reading(tmp_path).items
-    assert [(item.path.split("/")[-2], item.labels.tolist()) for item in items] == [
+    assert [(item.image.path.split("/")[-2], item.labels.tolist()) for item in items] == [
         ("train", [1, 0]),
         ("valid", [0, 1]),
     ]

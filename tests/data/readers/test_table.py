@@ -206,3 +206,14 @@ def test_written_tags_read_back(folder, names):
         csv.writer(file).writerows([map(escape_cell, row) for row in [header, *rows]])
     reading = Reading(folder / "tags.csv")
     assert (reading.labels, reading.present) == (names, {image: set(tags[image]) for image in tags})
+
+
+def test_spellings_that_look_the_same_are_one_label(folder):
+    text = "image,labels\na.jpg,Ba\u0308r;red\xa0fox\nb.jpg,B\xe4r;red fox\n"
+    assert read(folder, text).labels == ["Bär", "red fox"]
+
+
+def test_an_empty_column_is_a_label_not_yet_judged(folder):
+    reading = read(folder, "image,cat,dog,notes,weight\na.jpg,1e0,,,0.5\nb.jpg,0,,,2.5\n")
+    assert reading.labels == ["cat", "dog"]
+    assert [item.labels.tolist() for item in reading.items] == [[1, -1], [0, -1]]

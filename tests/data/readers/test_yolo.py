@@ -42,7 +42,7 @@ def test_the_config_gives_the_splits(tmp_path, layout, config):
         write(tmp_path / layout.format(kind="labels", part=part) / "x.rf.1.txt", f"{number}{BOX}")
     reading = Reading(write(tmp_path / "data.yaml", config + "names: [cat, dog]\n"))
     assert list(reading.splits) == ["train", "validation"]
-    assert [("/two/" in i.path, i.labels.tolist()) for i in reading.items] == [
+    assert [("/two/" in i.image.path, i.labels.tolist()) for i in reading.items] == [
         (False, [1, 0]),
         (True, [0, 1]),
     ]
