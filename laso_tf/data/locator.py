@@ -57,7 +57,7 @@ class ImageFolder:
     def __init__(self, path: str) -> None:
         self.path = path
         self._absolute = os.path.abspath(path).replace(os.sep, "/")
-        self._real = os.path.realpath(path)
+        self._real_folder = functools.cache(os.path.realpath)
         self._namesakes: dict[str, dict[str, list[str]]] = {}
 
     @functools.cached_property
@@ -72,7 +72,9 @@ class ImageFolder:
         return any(fold(posixpath.basename(path)) in self._by_name for path in spellings(name))
 
     def leads_outside(self, file: str) -> bool:
-        return not listing.is_inside(os.path.realpath(os.path.join(self.path, file)), self._real)
+        path = os.path.join(self.path, file)
+        real = os.path.realpath(path) if os.path.islink(path) else self._real_folder(os.path.dirname(path))
+        return not listing.is_inside(real, self._real_folder(self.path))
 
     def find(self, name: str, near: str = "", folder: str | None = None, split: str | None = None) -> Match:
         """The files whose paths end most like `name`.
@@ -129,6 +131,7 @@ class ImageFolder:
             shared += 1
         home, named_home = posixpath.dirname(file), posixpath.dirname(path)
         folders = home.split("/")
+        base, own_base = posixpath.basename(path), posixpath.basename(file)
         return (
             shared,
             bool(near) and home == posixpath.normpath(posixpath.join(near, named_home)),
@@ -136,8 +139,7 @@ class ImageFolder:
             split is not None and split_of_folders(file) == split,
             len(set(folders).intersection(near.split("/"))) if near else 0,
             (home or ".") == posixpath.normpath(named_home),
-            posixpath.basename(path)
-            in (posixpath.basename(file), posixpath.splitext(file)[0].split("/")[-1]),
+            base == own_base or base == posixpath.splitext(own_base)[0],
         )
 
 

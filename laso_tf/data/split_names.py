@@ -1,5 +1,6 @@
 """The words by which sources name their splits."""
 
+import functools
 import re
 
 _WORDS = {
@@ -11,6 +12,7 @@ _WORDS = {
 PARTITIONS = {"0": "train", "1": "validation", "2": "test"}
 
 
+@functools.lru_cache(maxsize=4096)
 def split_named(name: str) -> str | None:
     """The split that the whole of a name stands for: `Valid`, `train2014`, `test_set`, `obj_train_data`."""
     match = re.fullmatch(r"(?:obj_)?([a-z]+?)[-_ ]?(?:\d*|set|data|images)", name.strip().lower())

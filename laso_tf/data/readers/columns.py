@@ -33,7 +33,7 @@ _VERDICT = re.compile(r"confidence|value|present|answer|applies")
 _SPLIT = re.compile(r"(data)?(split|set|subset)|partition|usage|phase|isvalid")
 _BOOKKEEPING = re.compile(
     r"(image|img|file|row|annotation|task)?(id|index|idx|name|path|url|size|width|height)|unnamed\d*|"
-    r"captions?|descriptions?|notes?|comments?|remarks?|title|date\w{0,9}|time(stamp)?|(cre|upd)ated(at)?|"
+    r"captions?|text|prompt|descriptions?|notes?|comments?|remarks?|title|date\w{0,9}|time(stamp)?|(cre|upd)ated(at)?|"
     r"source|author|annotator|leadtime|licen[cs]e|fold|iscrowd|isgroupof|verified|reviewed|checked"
 )
 
@@ -86,8 +86,9 @@ def assign(grid: Grid, source: Source) -> Columns:
         for index, found in values.items()
         if index != columns.split and _may_hold_labels(grid, index, found)
     ]
-    is_single = len(free) == 1 and _list_rank(words[free[0]]) is not None  # `label` with classes 0 and 1.
-    flags = [index for index in free if words[index] and _is_flag(values[index]) and not is_single]
+    flags = [index for index in free if grid.header[index] and _is_flag(values[index])]
+    if len(flags) == 1 and _list_rank(words[flags[0]]) is not None:
+        flags = []  # `label`, with classes called 0 and 1.
     if chosen:
         columns.flags = [index for index in free if index in flags or (flags and not any(values[index]))]
         columns.lists = [index for index in free if index not in columns.flags]

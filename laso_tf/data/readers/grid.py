@@ -141,7 +141,7 @@ def _try_column(
         return None
 
     above = [row for row in range(first) if len(sample[row][1]) > 1 and not _is_remark(sample[row][1])]
-    if titled:
+    if titled and (len(sample[titled[-1]][1]) > 1 or not above):  # A lone "Photos" is a title.
         header: int | None = titled[-1]
     elif suffixed:
         header = above[-1] if above else None

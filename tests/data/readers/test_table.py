@@ -94,7 +94,10 @@ def test_labels_stay_text(folder):
 
 
 def test_a_lone_label_column_of_0_and_1_holds_class_names(folder):
-    assert read(folder, "image,label\na.jpg,0\nb.jpg,1\n").present == {"a.jpg": {"0"}, "b.jpg": {"1"}}
+    assert read(folder, "image,label,age\na.jpg,0,30\nb.jpg,1,40\n").present == {
+        "a.jpg": {"0"},
+        "b.jpg": {"1"},
+    }
 
 
 def test_numbered_images_are_not_confused_with_numbers(tmp_path):
@@ -217,3 +220,7 @@ def test_an_empty_column_is_a_label_not_yet_judged(folder):
     reading = read(folder, "image,cat,dog,notes,weight\na.jpg,1e0,,,0.5\nb.jpg,0,,,2.5\n")
     assert reading.labels == ["cat", "dog"]
     assert [item.labels.tolist() for item in reading.items] == [[1, -1], [0, -1]]
+
+
+def test_a_title_that_reads_like_a_header(folder):
+    assert read(folder, "Photos,\nBild,🐱\na.jpg,1\nb.jpg,0\n").present == {"a.jpg": {"🐱"}, "b.jpg": set()}
