@@ -2,6 +2,7 @@
 
 import difflib
 import importlib
+import io
 import os
 import sys
 from collections.abc import Callable
@@ -23,6 +24,7 @@ COMMANDS = {
     "evaluate": ("launch", "score a run's operators by mAP and retrieval"),
     "fewshot": ("launch", "run the few-shot benchmark"),
     "report": ("launch", "write one HTML page for one or more runs"),
+    "reproduce": ("launch", "train, score and report all of the LaSO paper's tables"),
     "export": ("launch", "write a SavedModel"),
 }
 _HELP_FLAGS = {"-h", "-help", "--help", "--helpshort", "--helpfull"}
@@ -48,12 +50,14 @@ def main() -> NoReturn:
 def run(launcher_main: Callable[[], None]) -> NoReturn:
     """Parses the flags, then calls a launcher's `main`, which imports what is slow to load."""
     name = os.path.basename(sys.argv[0])
-    if _HELP_FLAGS.intersection(sys.argv[1:]):
-        print(_help(name, sys.modules[launcher_main.__module__].__doc__ or ""))
-        sys.exit(0)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Names need not fit the terminal's encoding.
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     logging.set_verbosity(logging.ERROR)
     try:
+        if _HELP_FLAGS.intersection(sys.argv[1:]):
+            print(_help(name, sys.modules[launcher_main.__module__].__doc__ or ""), flush=True)
+            sys.exit(0)
         app.run(lambda _: launcher_main(), flags_parser=lambda argv: _parse(name, argv))
     except UserError as error:
         _fail(name, str(error))

@@ -39,3 +39,20 @@ def real_data():
     if not folder.is_dir():
         pytest.skip("no real samples: set LASO_TEST_DATA to their folder")
     return folder
+
+
+@pytest.fixture(scope="session")
+def scene_data(tmp_path_factory):
+    from laso_tf.data import scenes
+
+    return scenes.generate(str(tmp_path_factory.mktemp("scenes") / "data"), training=300, validation=80)
+
+
+@pytest.fixture(scope="session")
+def trained_run(scene_data, tmp_path_factory):
+    """A finished run on a frozen, random backbone. Copy it before writing into it."""
+    from laso_tf.runs.run import Run
+    from laso_tf.training import trainer
+    from tests.examples import FROZEN
+
+    return Run.open(trainer.train(FROZEN, scene_data.path, str(tmp_path_factory.mktemp("runs") / "run")).path)

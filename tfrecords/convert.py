@@ -8,9 +8,9 @@ nothing is written.
 """
 
 from absl import flags
-from laso_tf.tfrecords import reading_flags
 
 from laso_tf import cli
+from laso_tf.tfrecords import reading_flags
 
 _INPUT = flags.DEFINE_string(
     "input", None, "An annotation file, a quoted pattern for several, or a folder.", required=True

@@ -148,12 +148,12 @@ class Extractor:
         return [
             (image if image.digest else dataclasses.replace(image, digest=digest), results[digest])
             if isinstance(digest, str)
-            else (image, digest.strerror or str(digest))
+            else (image, getattr(digest, "strerror", None) or str(digest))
             for image, digest in zip(images, digests, strict=True)
         ]
 
     def _load(self, image: ImageRef) -> np.ndarray:
-        content = image.read()
+        content = image_files.read(image)
         if image.digest and image.digest != digest_of(content):
             raise image_files.BadImage("it changed while it was in use")
         if self._view is None:

@@ -11,6 +11,7 @@ import filelock
 import numpy as np
 import platformdirs
 
+from laso_tf.data import images as image_files
 from laso_tf.data.refs import ImageRef, digest_of
 from laso_tf.errors import UserError
 
@@ -51,9 +52,9 @@ class FeatureStore:
         self._lock = threading.Lock()
         self._connection: sqlite3.Connection | None = None
 
-    def digests(self, images: Sequence[ImageRef]) -> list[str | OSError]:
+    def digests(self, images: Sequence[ImageRef]) -> list[str | Exception]:
         """Each image's digest, or why it has none. A file whose size and times are known is not read."""
-        digests: list[str | OSError] = []
+        digests: list[str | Exception] = []
         learned = []
         for image in images:
             if image.digest:
@@ -65,8 +66,8 @@ class FeatureStore:
                 with self._transaction() as db:
                     query = "SELECT digest FROM files WHERE path = ? AND stamp = ?"
                     known = db.execute(query, (path, stamp)).fetchone()
-                digest = known[0] if known else digest_of(image.read())
-            except OSError as error:
+                digest = known[0] if known else digest_of(image_files.read(image))
+            except (OSError, image_files.BadImage) as error:
                 digests.append(error)
                 continue
             digests.append(digest)

@@ -17,8 +17,6 @@ class AnalyticOperators(Operators):
         forms: for each operation, a key of `forms.FORMS`, such as `{"union": "max", ...}`.
     """
 
-    symmetric = True
-
     def __init__(self, forms: Mapping[str, str], **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.forms = dict(forms)

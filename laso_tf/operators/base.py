@@ -3,6 +3,7 @@
 from typing import Any
 
 import keras
+import numpy as np
 
 
 class Operators(keras.layers.Layer):
@@ -16,8 +17,8 @@ class Operators(keras.layers.Layer):
         (batch, d) features, whose labels should be the operation's result on those of `a` and `b`.
     """
 
-    symmetric = False
-    """Whether intersection and union commute by construction, which makes the symmetry loss needless."""
+    def adapt(self, features: np.ndarray, detectors: np.ndarray) -> None:
+        """Lets a family start from frozen (n, d) features and the (d, labels) kernel of their classifier."""
 
     def compute_output_shape(self, a_shape: Any, b_shape: Any) -> Any:
         return a_shape

@@ -17,8 +17,6 @@ class EncoderDecoderOperators(Operators):
         width: the length of a code.
     """
 
-    symmetric = True
-
     def __init__(self, width: int = 2048, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.width = width

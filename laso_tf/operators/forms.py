@@ -49,7 +49,7 @@ def candidates(operation: str, signed: bool) -> list[str]:
 def usual(signed: bool) -> dict[str, str]:
     """The form of each operation to use when there are no labelled images to choose by."""
     if signed:
-        return {"intersection": "mean", "union": "mean", "subtraction": "difference"}
+        return {"intersection": "sum", "union": "sum", "subtraction": "rejection"}
     return {"intersection": "min", "union": "max", "subtraction": "relu"}
 
 

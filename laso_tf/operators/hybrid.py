@@ -1,35 +1,136 @@
-"""An analytic path for what training never sees, and a shared encoder-decoder that corrects it."""
+"""An analytic form, reweighted by gates that know no label, plus a correction that knows the seen ones."""
 
 from collections.abc import Mapping
 from typing import Any
 
 import keras
+import numpy as np
+import scipy.linalg
 from keras import layers, ops
 
 from laso_tf.data.labels import OPERATIONS
 from laso_tf.operators import forms as analytic_forms
 from laso_tf.operators.base import Operators
 
+_BAND_ENDS = (8, 32, 128)  # In principal components. A last band holds all the rest.
+_GATE_UNITS = 32
+_GAIN = 10.0  # Adam moves every weight alike, and these few must move further than a kernel's entries.
+
 
 @keras.saving.register_keras_serializable("laso_tf")
 class HybridOperators(Operators):
-    symmetric = True
+    """`form(a, b) + gated(a, b) + decode(combine(encode(a), encode(b)))`. Untrained, it equals the form.
 
-    def __init__(self, forms: Mapping[str, str], width: int = 2048, **kwargs: Any) -> None:
+    The gates add more or less of `a` and `b` in each band of principal components. They see only the two
+    lengths and the cosine in each band, so what they learn carries over to unseen labels. Intersection has
+    none, because there they only added noise. The encoder and the decoder are shared by the operations.
+
+    Args:
+        forms: the analytic form of each operation.
+        width: the length of the encoder's code.
+        restraint: weight of the correction's mean square, which is added to `losses` in training. It keeps
+            the correction from overwriting what the features say about unseen labels.
+    """
+
+    def __init__(self, forms: Mapping[str, str], width: int = 256, restraint: float = 1.0, **kwargs: Any):
         super().__init__(**kwargs)
         self.forms = dict(forms)
         self.width = width
+        self.restraint = restraint
 
     def build(self, a_shape: Any, b_shape: Any) -> None:
-        self.encoder = layers.Dense(self.width, activation="relu", dtype=self.dtype_policy)
-        self.decoder = layers.Dense(a_shape[-1], kernel_initializer="zeros", dtype=self.dtype_policy)
+        length, bands, policy = a_shape[-1], len(_BAND_ENDS) + 1, {"dtype": self.dtype_policy}
+        components = min(_BAND_ENDS[-1], length // 2)
+        band_of = np.searchsorted(_BAND_ENDS, np.arange(components), "right")
+        self._in_band = np.eye(len(_BAND_ENDS), dtype=np.float32)[band_of]
+        self.centre = self.add_weight((length,), "zeros", trainable=False, name="centre")
+        self.basis = self.add_weight((length, components), "orthogonal", trainable=False, name="basis")
+        self.band_energy = self.add_weight((bands,), "ones", trainable=False, name="band_energy")
+        self.band_energy.assign(np.r_[self._in_band.sum(axis=0), length - components] + 1e-3)
+        self.mix = self.add_weight((len(OPERATIONS), 3, self.width), "zeros", name="mix")
+        self.encoder = layers.Dense(self.width, activation="relu", **policy)
+        self.decoder = layers.Dense(length, use_bias=False, kernel_initializer="zeros", **policy)
         self.encoder.build(a_shape)
         self.decoder.build((None, self.width))
+        self.union_gate, self.subtraction_gate = (
+            keras.Sequential(
+                [
+                    keras.Input((3 * bands,), dtype=self.compute_dtype),
+                    layers.Dense(
+                        _GATE_UNITS,
+                        "tanh",
+                        kernel_initializer=keras.initializers.RandomNormal(0, 0.5),
+                        **policy,
+                    ),
+                    layers.Dense(outputs, kernel_initializer="zeros", **policy),
+                ]
+            )
+            for outputs in (bands, 2 * bands)
+        )
 
-    def call(self, a: Any, b: Any, operation: str) -> Any:
-        form = analytic_forms.usual(signed=False)[operation]
-        code = analytic_forms.apply(form, self.encoder(a), self.encoder(b), ops)
-        return analytic_forms.apply(self.forms[operation], a, b, ops) + self.decoder(code)
+    def adapt(self, features: np.ndarray, detectors: np.ndarray) -> None:
+        """Finds the bands in (n, d) features, and starts the encoder with (d, k) linear `detectors`."""
+        centre = features.mean(axis=0)
+        centred, (length, components) = features - centre, self.basis.shape
+        covariance = centred.T @ centred / len(centred)
+        energy, basis = scipy.linalg.eigh(covariance, subset_by_index=(length - components, length - 1))
+        in_bands = energy[::-1].clip(0) @ self._in_band
+        self.centre.assign(centre)
+        self.basis.assign(basis[:, ::-1])
+        # The floor matters with fewer images than components, where the last bands are empty.
+        self.band_energy.assign(
+            np.maximum(np.r_[in_bands, covariance.trace() - in_bands.sum()], 0.02 * length)
+        )
+        kernel, bias = self.encoder.get_weights()
+        seeded = min(detectors.shape[1], self.width)
+        kernel[:, :seeded] = detectors[:, :seeded]
+        kernel /= (centred @ kernel).std(axis=0) + 1e-6
+        self.encoder.set_weights([kernel, bias - centre @ kernel - 1])
+
+    def call(self, a: Any, b: Any, operation: str, training: bool = False) -> Any:
+        correction = self.decoder(self._code(self.encoder(a), self.encoder(b), operation))
+        if training:
+            self.add_loss(self.restraint * ops.mean(ops.square(ops.cast(correction, "float32"))))
+        result = analytic_forms.apply(self.forms[operation], a, b, ops) + correction
+        if operation == "intersection":
+            return result
+        x, y = self._split(a), self._split(b)
+        if operation == "union":
+            x_gains, y_gains = (self.union_gate(self._statistics(*pair)) for pair in ((x, y), (y, x)))
+        else:
+            x_gains, y_gains = ops.split(self.subtraction_gate(self._statistics(x, y)), 2, axis=-1)
+        return result + (self._weigh(x, 3 * x_gains) + self._weigh(y, 3 * y_gains))
+
+    def _code(self, p: Any, q: Any, operation: str) -> Any:
+        """Mixes the two codes with their minimum, which spans their maximum and relu(p − q) too."""
+        shared, own, other = ops.unstack(_GAIN * self.mix[OPERATIONS.index(operation)])
+        if operation == "subtraction":
+            return (shared - 1) * ops.minimum(p, q) + own * p + other * q
+        sign = 0.5 if operation == "union" else -0.5
+        return sign * (1 + shared) * ops.abs(p - q) + own * (p + q)
+
+    def _split(self, features: Any) -> tuple[Any, Any]:
+        """Centred features, and their principal components."""
+        centred = features - self.centre
+        return centred, ops.matmul(centred, self.basis)
+
+    def _statistics(self, x: tuple[Any, Any], y: tuple[Any, Any]) -> Any:
+        def products(u: tuple[Any, Any], v: tuple[Any, Any]) -> Any:
+            leading = ops.matmul(ops.cast(u[1] * v[1], "float32"), self._in_band)
+            rest = ops.sum(ops.cast(u[0] * v[0], "float32"), -1, keepdims=True) - ops.sum(
+                leading, -1, keepdims=True
+            )
+            return ops.concatenate([leading, rest], axis=-1) / ops.cast(self.band_energy, "float32")
+
+        xx, yy = (ops.maximum(products(u, u), 1e-2) for u in (x, y))
+        return ops.concatenate([ops.log(xx), ops.log(yy), 4 * products(x, y) * ops.rsqrt(xx * yy)], axis=-1)
+
+    def _weigh(self, x: tuple[Any, Any], gains: Any) -> Any:
+        """The centred features with each band multiplied by its gain."""
+        rest = gains[:, -1:]
+        extra = ops.matmul(gains[:, :-1] - rest, ops.cast(self._in_band.T, gains.dtype))
+        return rest * x[0] + ops.matmul(extra * x[1], ops.transpose(self.basis))
 
     def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "forms": dict(self.forms), "width": self.width}
+        settings = {"forms": dict(self.forms), "width": self.width, "restraint": self.restraint}
+        return {**super().get_config(), **settings}

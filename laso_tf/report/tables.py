@@ -7,6 +7,9 @@ import tabulate
 
 from laso_tf.runs.results import Row
 
+PAPER = "paper"
+"""The cell that marks a line of published figures."""
+
 _HEADINGS = {"none": "real image"}
 
 

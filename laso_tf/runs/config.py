@@ -40,18 +40,19 @@ class RunConfig:
     operator: str = _setting(
         "hybrid", "The operators' form.", ("hybrid", "encoder_decoder", "residual", "mlp")
     )
-    width: int = _setting(2048, "Units in the operators' hidden layers.", low=1, high=65536)
+    width: int = _setting(256, "Units in the operators' hidden layers.", low=1, high=65536)
     subtraction_width: int = _setting(0, "The same for the subtraction MLP; 0 takes --width.", high=65536)
     depth: int = _setting(2, "Hidden blocks in an MLP.", low=1, high=16)
     dropout: float = _setting(0.5, "Dropout after an MLP's hidden blocks.", high=0.99)
 
     symmetry_weight: float = _setting(1.0, "Weight of the symmetry loss.")
-    collapse_weight: float = _setting(1.0, "Weight of the mode-collapse loss.")
+    collapse_weight: float = _setting(0.1, "Weight of the mode-collapse loss.")
+    retrieval_weight: float = _setting(3.0, "Weight of the loss on what results retrieve from their batch.")
     concept_weight: float = _setting(0.0, "Weight of the loss on label-free concepts (frozen backbones).")
-    concepts: int = _setting(2048, "How many concepts that loss uses.", low=2, high=65536)
+    concepts: int = _setting(512, "How many concepts that loss uses.", low=2, high=65536)
 
     classifier_epochs: int = _setting(0, "In joint training, first epochs that train the classifier alone.")
-    epochs: int = _setting(10, "Epochs that train the operators.", low=1)
+    epochs: int = _setting(6, "Epochs that train the operators.", low=1)
     steps_per_epoch: int = _setting(50, "Steps in an epoch; 0 shows about every image once.")
     batch_size: int = _setting(256, "Pairs in a step, over all devices.", low=2, high=65536)
     sharing: float = _setting(0.5, "Share of the pairs that are drawn to have a label in common.", high=1)

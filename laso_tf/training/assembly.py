@@ -13,7 +13,9 @@ import scipy.special
 
 from laso_tf import storage
 from laso_tf.backbones.backbone import SCRATCH
+from laso_tf.backbones.extractor import Extractor
 from laso_tf.data.labels import PRESENT, UNKNOWN
+from laso_tf.data.split import Split
 from laso_tf.evaluation import logistic
 from laso_tf.runs.config import RunConfig
 from laso_tf.runs.heads import Heads
@@ -23,16 +25,17 @@ from laso_tf.training.model import LasoModel
 
 
 def assemble(
-    config: RunConfig, cluster: Cluster, labels: np.ndarray, vectors: np.ndarray | None
+    config: RunConfig, cluster: Cluster, split: Split, extractor: Extractor | None
 ) -> tuple[LasoModel, Heads]:
-    """A compiled model at step 0. `vectors` are the training images' stored features, unless it is joint."""
+    """A compiled model at step 0, for the images of `split`. Joint training has no `extractor`."""
+    labels, detectors = split.labels, None
+    vectors = extractor.vectors(split.images) if extractor else None
     keras.utils.set_random_seed(config.seed)
     with cluster.strategy.scope(), _dtype_policy(config.precision):
         backbone = config.initial_backbone().build() if config.joint else None
         length = backbone.output["vector"].shape[-1] if backbone else np.shape(vectors)[1]
         heads = Heads.create(config, length, labels.shape[1])
-        detectors = None
-        if vectors is None:
+        if extractor is None or vectors is None:
             rate = (labels == PRESENT).sum(axis=0) / (labels != UNKNOWN).sum(axis=0)
             heads.dense.set_weights([heads.classifier.kernel * 0.1, scipy.special.logit(rate)])
         else:
@@ -40,12 +43,17 @@ def assemble(
             features = heads.embed(vectors)
             solved = logistic.fit_tuned(features, labels)
             heads.dense.set_weights([solved.kernel, solved.bias])
+            heads.operators.adapt(features, solved.kernel)
             if config.concept_weight:
-                detectors = concepts.find(features, config.concepts, config.seed)
+                detectors = concepts.find(
+                    features,
+                    lambda rows: extractor.patches(split.take(rows).images),
+                    config.concepts,
+                    config.seed,
+                )
         weights = {
-            "symmetry": config.symmetry_weight,
-            "collapse": config.collapse_weight,
-            "concept": config.concept_weight,
+            name: getattr(config, f"{name}_weight")
+            for name in ("symmetry", "collapse", "concept", "retrieval")
         }
         model = LasoModel(heads, backbone, weights, detectors)
         for layer in _sublayers(model):

@@ -61,7 +61,5 @@ def restore(path: str, model: LasoModel) -> Position:
 
 
 def _variables(model: LasoModel) -> list:
-    """The layers' `variables` include the state of dropout's random numbers, which `weights` leave out."""
-    layers = [model.standardize, model.classifier, model.operators, model.backbone]
-    owners = [*filter(None, layers), *model.optimizers.values()]
-    return [variable for owner in owners for variable in owner.variables]
+    """A model's `variables` include the state of dropout's random numbers, which `weights` leave out."""
+    return [variable for owner in (model, *model.optimizers.values()) for variable in owner.variables]

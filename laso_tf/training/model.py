@@ -1,4 +1,4 @@
-"""The model that is trained: one step, four losses and two optimizers."""
+"""The model that is trained: one step, with its losses and two optimizers."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -24,7 +24,7 @@ class LasoModel(keras.Model):
     Args:
         heads: the classifier and the operators.
         backbone: maps images to vectors. Without one, batches hold stored vectors.
-        loss_weights: of `symmetry`, `collapse` and `concept`; a loss with no weight is not computed.
+        loss_weights: of `symmetry`, `collapse`, `concept` and `retrieval`; one with no weight is not computed.
         concepts: the label-free detectors that the concept loss uses.
 
     A batch has `a` and `b`, images or vectors, with `a_labels` and `b_labels`.
@@ -42,7 +42,16 @@ class LasoModel(keras.Model):
         self.standardize, self.classifier, self.operators = heads.standardize, heads.dense, heads.operators
         self.backbone = backbone
         self.concepts = concepts
-        self.operator_loss_weights = {"set": 1.0, **{k: v for k, v in (loss_weights or {}).items() if v}}
+        self.operator_loss_weights = {
+            "set": 1.0,
+            "restraint": 1.0,
+            **{k: v for k, v in (loss_weights or {}).items() if v},
+        }
+        # With a retrieval loss, that decides how long results are. The set loss then gets a free scale and
+        # shift of each operation's logits, which leave every ranking as it is.
+        self.calibration = None
+        if "retrieval" in self.operator_loss_weights:
+            self.calibration = self.add_weight((len(OPERATIONS), 2), "zeros", dtype="float32", autocast=False)
         self.built = True
 
     def compile(self, classifier_optimizer: Any, operator_optimizer: Any) -> None:
@@ -53,8 +62,11 @@ class LasoModel(keras.Model):
 
     def variables_of(self, part: str) -> list[Any]:
         """What the optimizer of `classifier` or of `operators` updates."""
-        owners = [self.operators] if part == "operators" else [self.classifier, self.backbone]
-        return [variable for owner in owners if owner is not None for variable in owner.trainable_variables]
+        if part == "operators":
+            return self.operators.trainable_variables + [self.calibration] * (self.calibration is not None)
+        return self.classifier.trainable_variables + (
+            self.backbone.trainable_variables if self.backbone else []
+        )
 
     def call(self, inputs: Any, training: bool = False) -> Any:
         """Images or vectors to standardised features."""
@@ -74,7 +86,7 @@ class LasoModel(keras.Model):
             means = {name: tf.nn.compute_average_loss(values) for name, values in each.items()}
             if train_operators:
                 weights = self.operator_loss_weights
-                means["operators"] = sum(weight * means[name] for name, weight in weights.items())
+                means["operators"] = sum(weights[name] * means[name] for name in weights if name in means)
             parts = [part for part in self.optimizers if part in means]
             # The two losses share no variable, so one backward pass serves both.
             total = sum(self.optimizers[part].scale_loss(means[part]) for part in parts)
@@ -92,34 +104,45 @@ class LasoModel(keras.Model):
 
     def _operator_losses(self, features: Any, labels: Any) -> Tensors:
         """`features` holds all first images and then all second ones, so each pair is used in both orders."""
-        weights, others = self.operator_loss_weights, _swap_halves(features)
-        results = {
-            operation: self._operate(operation, features, others)
-            for operation in ("intersection", "subtraction")
-        }
-        each = {}
+        weights, others, penalties = self.operator_loss_weights, _swap_halves(features), []
+
+        def operate(operation: str, a: Any, b: Any) -> Any:
+            result = self.operators(a, b, operation=operation, training=True)
+            penalties.extend(self.operators.losses)
+            return ops.cast(result, "float32")
+
+        each, results = {}, {op: operate(op, features, others) for op in ("intersection", "subtraction")}
         if "collapse" in weights:
             # One call for real and synthesized inputs, so that batch norm sees the same mix throughout.
             first = ops.concatenate([features, results["subtraction"]])
             second = ops.concatenate([others, results["intersection"]])
-            results["union"], rebuilt = ops.split(self._operate("union", first, second), 2)
+            results["union"], rebuilt = ops.split(operate("union", first, second), 2)
             each["collapse"] = 2 * losses.squared_error(rebuilt, features)
         else:
-            results["union"] = self._operate("union", features, others)
+            results["union"] = operate("union", features, others)
+        expected = {op: combine(op, labels, _swap_halves(labels), ops) for op in OPERATIONS}
+        each["set"] = sum(
+            losses.cross_entropy(self._logits(op, results[op]), expected[op]) for op in OPERATIONS
+        )
         if "symmetry" in weights:
             commuting = (results["intersection"], results["union"])
             each["symmetry"] = sum(losses.squared_error(z, _swap_halves(z)) for z in commuting)
-        kernel, bias = (ops.stop_gradient(ops.convert_to_tensor(w)) for w in self.classifier.weights)
-        each["set"] = sum(
-            losses.cross_entropy(results[op] @ kernel + bias, combine(op, labels, _swap_halves(labels), ops))
-            for op in OPERATIONS
-        )
         if "concept" in weights:
             each["concept"] = self._concept_loss(features, results)
+        if "retrieval" in weights:
+            each["retrieval"] = _retrieval_loss(features, labels, results, expected)
+        if penalties:
+            each["restraint"] = sum(penalties) * ops.ones_like(each["set"])
         return each
 
-    def _operate(self, operation: str, a: Any, b: Any) -> Any:
-        return ops.cast(self.operators(a, b, operation=operation, training=True), "float32")
+    def _logits(self, operation: str, result: Any) -> Any:
+        """The classifier's logits, through which no gradient reaches its weights."""
+        kernel, bias = (ops.stop_gradient(ops.convert_to_tensor(w)) for w in self.classifier.weights)
+        logits = result @ kernel + bias
+        if self.calibration is None:
+            return logits
+        log_scale, shift = ops.unstack(self.calibration[OPERATIONS.index(operation)])
+        return logits * ops.exp(10 * log_scale) + 30 * shift  # The factors let Adam's small steps suffice.
 
     def _concept_loss(self, features: Any, results: Tensors) -> Any:
         """Each result should hold each concept as much as the operation on the sources' probabilities says."""
@@ -130,6 +153,17 @@ class LasoModel(keras.Model):
             ops.mean(losses.soft_cross_entropy(self.concepts.logits(results[op]), targets[op]), axis=-1)
             for op in OPERATIONS
         )
+
+
+def _retrieval_loss(features: Any, labels: Any, results: Tensors, expected: Tensors) -> Any:
+    """Retrieves from the images of the whole global batch, so that the number of devices does not matter."""
+    replicas, count = tf.distribute.get_replica_context(), features.shape[0]
+    images, image_labels = replicas.all_gather([features, labels], axis=0)
+    own = ops.one_hot(replicas.replica_id_in_sync_group * count + tf.range(count), images.shape[0])
+    left_out = own + _swap_halves(own)
+    return sum(
+        losses.retrieval_miss(results[op], expected[op], images, image_labels, left_out) for op in OPERATIONS
+    )
 
 
 def _swap_halves(tensor: Any) -> Any:

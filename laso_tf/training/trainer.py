@@ -83,7 +83,7 @@ def _fit(
     cluster.gather(0)
     extractor = None if config.joint else Extractor(run.backbone, store)
     vectors = extractor.vectors(split.images) if extractor else None
-    model, heads = assembly.assemble(config, cluster, split.labels, vectors)
+    model, heads = assembly.assemble(config, cluster, split, extractor)
     position = checkpoints.restore(run.file(checkpoints.CHECKPOINT), model)
     if len(set(cluster.gather(position.step))) > 1:
         raise UserError(

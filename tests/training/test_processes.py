@@ -1,0 +1,80 @@
+"""Training as separate processes: killed, and as two workers on loopback."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from laso_tf import storage
+from laso_tf.runs.run import Run
+from laso_tf.training import checkpoints, trainer
+from tests.examples import FROZEN, command, config, flags_of, laso
+
+pytestmark = pytest.mark.slow
+
+# Dies when the second checkpoint is written but not yet in place.
+DIE_IN_A_CHECKPOINT = """
+import os, signal
+from laso_tf import cli
+replace = os.replace
+def deadly(source, target):
+    if str(target).endswith("latest.npz") and os.path.exists(target):
+        os.truncate(source, 1000)
+        os.kill(os.getpid(), signal.SIGKILL)
+    replace(source, target)
+os.replace = deadly
+cli.main()
+"""
+
+
+def weights(folder):
+    return np.concatenate([w.ravel() for w in Run.open(str(folder)).heads.model.get_weights()])
+
+
+def test_killed_in_a_checkpoint_write(trained_run, scene_data, tmp_path):
+    arguments = ["train", f"--data={scene_data.path}", f"--output={tmp_path}", *flags_of(FROZEN)]
+    killed = subprocess.run([sys.executable, "-c", DIE_IN_A_CHECKPOINT, *arguments], capture_output=True)
+    assert killed.returncode == -signal.SIGKILL
+    resumed = laso(*arguments)
+    assert "Resuming at step 4 of 8" in resumed.stderr
+    np.testing.assert_array_equal(weights(tmp_path), weights(trained_run.path))
+    assert os.listdir(tmp_path / "checkpoints") == ["latest.npz"]
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [config(), config(joint=True, operator="residual", depth=1, dropout=0.0, shard_groups=2, epochs=1)],
+    ids=["frozen", "joint"],
+)
+def test_two_workers_match_one(settings, scene_data, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as first, socket.create_server(("127.0.0.1", 0)) as second:
+        cluster = {"worker": [f"127.0.0.1:{server.getsockname()[1]}" for server in (first, second)]}
+    workers = [
+        subprocess.Popen(
+            command(
+                "train", f"--data={scene_data.path}", f"--output={tmp_path / 'two'}", *flags_of(settings)
+            ),
+            env=os.environ
+            | {"TF_CONFIG": json.dumps({"cluster": cluster, "task": {"type": "worker", "index": index}})},
+        )
+        for index in range(2)
+    ]
+    try:
+        assert [worker.wait(timeout=600) for worker in workers] == [0, 0]
+    finally:
+        for worker in workers:
+            worker.kill()
+    one, two = (
+        trainer.train(settings, scene_data.path, str(tmp_path / "one")),
+        Run.open(str(tmp_path / "two")),
+    )
+    for name in ("loss/classifier", "loss/operators"):
+        assert two.history[-1][name] == pytest.approx(one.history[-1][name], rel=1e-3)
+    assert np.median(np.abs(weights(two.path) - weights(one.path))) < 1e-5
+    assert len(os.listdir(two.file(trainer.LOGS))) == 1
+    assert storage.exists(two.file(checkpoints.CHECKPOINT))

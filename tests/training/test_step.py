@@ -1,0 +1,105 @@
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from laso_tf.backbones.extractor import Extractor
+from laso_tf.runs.partition import partition
+from laso_tf.training import assembly, loop, losses
+from laso_tf.training.batches import Batches
+from laso_tf.training.checkpoints import Position
+from laso_tf.training.cluster import Cluster
+from laso_tf.training.schedule import RateSchedule, Timetable
+from tests.examples import config
+
+MLP = {"operator": "mlp", "depth": 1, "dropout": 0.0, "retrieval_weight": 0.0, "collapse_weight": 1.0}
+
+
+@pytest.fixture
+def train(scene_data, trained_run):
+    """Takes a few steps with plain SGD, whose updates show the gradients as they are."""
+
+    def run(settings, devices=1, steps=2, classifier_loss=True):
+        split, cluster = partition(scene_data, settings).seen_training, Cluster.of_cpus(devices)
+        extractor = None if settings.joint else Extractor(trained_run.backbone)
+        model, _ = assembly.assemble(settings, cluster, split, extractor)
+        with cluster.strategy.scope():
+            optimizers = [keras.optimizers.SGD(0.01) for _ in range(2)]
+            if settings.precision == "mixed_float16":
+                optimizers = [
+                    keras.optimizers.LossScaleOptimizer(sgd, initial_scale=4.0) for sgd in optimizers
+                ]
+            model.compile(*optimizers)
+        if not classifier_loss:
+            optimizers[0].scale_loss = lambda loss: 0 * loss
+        before = {part: [v.numpy() for v in model.variables_of(part)] for part in model.optimizers}
+        batches = Batches(split, extractor.vectors(split.images) if extractor else None, settings)
+        position = Position()
+        loop.run(model, cluster, batches, Timetable(100, 0, steps), position, [])
+        moved = {
+            part: np.concatenate(
+                [(v.numpy() - old).ravel() for v, old in zip(model.variables_of(part), olds, strict=True)]
+            )
+            for part, olds in before.items()
+        }
+        return moved, position.sums
+
+    return run
+
+
+def test_cross_entropy_by_hand_leaves_out_unknown_labels():
+    value = losses.cross_entropy(tf.constant([[0.0, np.log(3), 50.0]]), tf.constant([[1.0, 0.0, -1.0]]))
+    np.testing.assert_allclose(value, [np.log(2) + np.log(4)], rtol=1e-6)
+
+
+def test_retrieval_miss_by_hand():
+    images, labels = tf.constant([[0.0], [1.0], [9.0]]), tf.constant([[1.0, 0], [1, 1], [1, 0]])
+    # The nearest image is a source, so the second is retrieved, with an IoU of one half.
+    miss = losses.retrieval_miss(images[:1], labels[:1], images, labels, tf.constant([[1.0, 0, 0]]))
+    np.testing.assert_allclose(miss, [0.5])
+
+
+def test_the_operators_losses_leave_the_classifier_and_the_backbone_unchanged(train):
+    moved, sums = train(config(joint=True, **MLP), classifier_loss=False)
+    assert set(sums) == {"classifier", "set", "symmetry", "collapse", "operators"}
+    assert sums["operators"] == pytest.approx(sums["set"] + sums["symmetry"] + sums["collapse"], rel=1e-5)
+    assert not moved["classifier"].any()
+    assert np.abs(moved["operators"]).max() > 1e-3
+
+
+@pytest.mark.parametrize(
+    ("settings", "tolerance"),
+    [
+        (config(joint=True, **MLP), 1e-3),
+        (config(concept_weight=1.0, concepts=8), 1e-3),
+        (config(precision="mixed_float16", **MLP), 5e-2),
+    ],
+    ids=["joint", "hybrid", "float16"],
+)
+def test_two_devices_match_one(train, settings, tolerance):
+    (one, one_sums), (two, two_sums) = train(settings, devices=1), train(settings, devices=2)
+    assert two_sums == pytest.approx(one_sums, rel=tolerance, abs=1e-6)
+    for part in one:
+        assert 0 <= np.linalg.norm(two[part] - one[part]) < tolerance * np.linalg.norm(one[part])
+
+
+def test_bfloat16_follows_float32(train):
+    (_, exact), (moved, mixed) = train(config()), train(config(precision="mixed_bfloat16"))
+    assert mixed["set"] == pytest.approx(exact["set"], rel=0.05)
+    assert moved["operators"].any()
+
+
+def test_each_optimizer_has_its_own_plateau():
+    settings, position = config(schedule="plateau", patience=2, joint=True), Position(step=1)
+    schedule = RateSchedule(settings, Timetable(1, 0, 10), position)
+    for epoch, (classifier, operators) in enumerate([(5, 5), (4, 6), (3, 5), (2, 7), (3, 7)]):
+        schedule.on_epoch_end(epoch, {"loss/classifier": classifier, "loss/operators": operators})
+    assert schedule.rate("classifier", 5) == 1e-3
+    assert schedule.rate("operators", 5) == pytest.approx(1e-3 * 0.3**2)
+
+
+def test_shard_groups_read_apart(scene_data):
+    settings = config(joint=True)
+    batches = Batches(partition(scene_data, settings).seen_training, None, settings, groups=2)
+    rows = np.stack([batches.rows(step) for step in range(50)])
+    assert not set(rows[:, :4].ravel()) & set(rows[:, 4:].ravel())
