@@ -1,0 +1,1 @@
+"""The tagger: teaching it, keeping it, and writing out what it finds."""

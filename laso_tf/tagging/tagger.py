@@ -1,0 +1,105 @@
+"""A tagger: labels that were taught from examples. It never changes; teaching it more gives a new one."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+import scipy.special
+
+from laso_tf.backbones.backbone import Backbone
+from laso_tf.fewshot import names as name_encoder
+from laso_tf.fewshot import teaching
+from laso_tf.fewshot.background import Background
+from laso_tf.fewshot.detectors import Detectors
+from laso_tf.fewshot.features import ImageFeatures
+from laso_tf.fewshot.prior import Names
+from laso_tf.fewshot.space import Space
+from laso_tf.fewshot.teaching import Lesson, Taught
+from laso_tf.tagging.examples import Examples
+
+NAME_USES = ("check", "trust", "ignore")
+DECIMALS = 4
+
+
+@dataclasses.dataclass(frozen=True)
+class Tagger:
+    """An image's probabilities are `sigmoid(taught.detectors.logits(space.embed(features)))`.
+
+    Attributes:
+        taught: the detectors, thresholds and qualities, in the order of `labels`.
+        background: the unlabelled images, if it was given any.
+        name_use: one of `NAME_USES`: whether a label's name counts once its examples bear it out, always, or
+            never. Names count only if the background has concepts.
+    """
+
+    backbone: Backbone
+    space: Space
+    taught: Taught
+    examples: Examples
+    background: Background | None = None
+    name_use: str = "check"
+
+    @classmethod
+    def fit(
+        cls,
+        backbone: Backbone,
+        examples: Examples,
+        background: Background | None = None,
+        name_use: str = "check",
+    ) -> "Tagger":
+        """With a background, a label may have a name and no example yet: see `Examples.none`."""
+        space = background.space if background else Space.plain(examples.features.vectors.shape[1])
+        nothing = Detectors.of(*(np.zeros((part.matrix.shape[1], 0)) for part in (space.vector, space.patch)))
+        empty = cls(backbone, space, Taught(nothing, np.zeros(0), []), Examples.none(), background, name_use)
+        return empty.with_examples(examples)
+
+    @property
+    def labels(self) -> list[str]:
+        return self.examples.labels
+
+    @property
+    def thresholds(self) -> np.ndarray:
+        """An image has a label where its probability is at least this."""
+        return self.taught.thresholds
+
+    def probabilities(self, features: ImageFeatures) -> np.ndarray:
+        """(images, labels) from the backbone's features, rounded as they are written out."""
+        logits = self.taught.detectors.logits(self.space.embed(features))
+        return scipy.special.expit(logits.astype(np.float64)).round(DECIMALS)
+
+    def heat(self, features: ImageFeatures) -> np.ndarray:
+        """(images, cells, labels): the probability if each cell in turn were the image's best."""
+        embedded, detectors = self.space.embed(features), self.taught.detectors
+        rest = embedded.vectors @ detectors.vector + detectors.bias
+        return scipy.special.expit(detectors.cells(embedded) + rest[:, None])
+
+    def with_examples(self, new: Examples) -> "Tagger":
+        """Adds examples, answers or labels, and fits again the labels that `new` has."""
+        return self._refitted(self.examples.merged(new), new.labels)
+
+    def without_answers(self, label: str, digests: Sequence[str]) -> "Tagger":
+        return self._refitted(self.examples.without(label, digests), [label])
+
+    def lesson(self) -> Lesson:
+        """The examples as the learners take them, with a column for each of `labels`."""
+        return self._lesson(self.examples)
+
+    def _lesson(self, examples: Examples) -> Lesson:
+        names = None
+        if self.background and self.background.concepts and self.name_use != "ignore":
+            names = Names(name_encoder.encode(examples.labels), checked=self.name_use == "check")
+        if examples.digests or not self.background:
+            embedded = self.space.embed(examples.features)
+        else:
+            embedded = self.background.images.take(slice(0))
+        signed = self.backbone.architecture.signed
+        return Lesson(embedded, examples.values, examples.asked, signed, self.background, names)
+
+    def _refitted(self, examples: Examples, labels: Sequence[str]) -> "Tagger":
+        if not labels:
+            return self
+        columns = np.array([examples.labels.index(label) for label in labels])
+        taught = self.taught.join(teaching.teach(self._lesson(examples).take(columns)))
+        order = np.arange(len(examples.labels))
+        order[columns] = len(self.labels) + np.arange(len(columns))
+        return dataclasses.replace(self, taught=taught.take(order), examples=examples)
