@@ -2,6 +2,7 @@
 
 import dataclasses
 import pathlib
+from typing import Any
 
 from absl import flags
 
@@ -41,4 +42,5 @@ def run_config(default_recipe: str | None = None) -> RunConfig:
     """Flags on the command line take precedence over the recipe's."""
     if recipe := _RECIPE.value or default_recipe:
         _apply_recipe(recipe)
-    return RunConfig(**{field.name: flags.FLAGS[field.name].value for field in dataclasses.fields(RunConfig)})
+    values: dict[str, Any] = flags.FLAGS.flag_values_dict()
+    return RunConfig(**{field.name: values[field.name] for field in dataclasses.fields(RunConfig)})

@@ -1,5 +1,6 @@
 import os
 import pathlib
+import shutil
 
 import pytest
 from hypothesis import settings
@@ -56,3 +57,12 @@ def trained_run(scene_data, tmp_path_factory):
     from tests.examples import FROZEN
 
     return Run.open(trainer.train(FROZEN, scene_data.path, str(tmp_path_factory.mktemp("runs") / "run")).path)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    path = shutil.which("chromium") or shutil.which("google-chrome") or pytest.skip("no Chromium on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path)

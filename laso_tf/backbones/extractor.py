@@ -108,7 +108,8 @@ class Extractor:
         self, images: Sequence[ImageRef], output: str, dtype: type, on_progress: Callable[[int], None] | None
     ) -> tuple[list[ImageRef], np.ndarray, np.ndarray, list[tuple[ImageRef, str]]]:
         kept: list[ImageRef] = []
-        rows, bad, arrays = [], [], np.empty((0, 1, 0), dtype)
+        rows, bad = [], []
+        arrays: np.ndarray = np.empty((0, 1, 0), dtype)
         with progress.bar(None, f"{self.backbone.name} features", len(images), unit="image") as bar:
             for start in range(0, len(images), _CHUNK):
                 for row, (image, result) in enumerate(

@@ -44,7 +44,8 @@ def _scenes(split: str, count: int, rng: np.random.Generator) -> Iterator[Record
         image = Image.new("RGB", (_SIDE, _SIDE), tuple(rng.integers(15, 70, 3)))
         for label, cell in zip(labels, rng.permutation(_GRID**2), strict=False):
             centre = (np.array(divmod(cell, _GRID)) + 0.5) * _SIDE / _GRID + rng.uniform(-3, 3, 2)
-            _draw(ImageDraw.Draw(image), *_OBJECTS[label], centre, rng)
+            colour, shape = _OBJECTS[label]
+            _draw(ImageDraw.Draw(image), colour, shape, centre, rng)
         encoded = io.BytesIO()
         image.save(encoded, "PNG")
         name = f"{split}-{number:05d}"

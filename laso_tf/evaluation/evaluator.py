@@ -140,7 +140,9 @@ class _Scorer:
                 for method in methods:
                     self.values["mAP", method, protocol, name, operation] = ap[scored].mean(axis=0)
                 if protocol == "plain" and methods[0] in self._operators(operation):
-                    by_name = {group.names[label]: float(ap[label, 0]) for label in np.flatnonzero(scored)}
+                    by_name = {
+                        group.names[label]: float(ap[label, 0]) for label in np.flatnonzero(scored).tolist()
+                    }
                     self.per_label.append(
                         {"method": methods[0], "labels": name, "operation": operation, "AP": by_name}
                     )

@@ -47,7 +47,9 @@ def choose(pool: Pool, apply: Apply, ids: Sequence[str], names: Sequence[str]) -
                     "outcome": outcome,
                     "sources": [ids[row] for row in sources[query]],
                     "retrieved": ids[found[query]],
-                    "expected": [names[label] for label in np.flatnonzero(expected[query] == PRESENT)],
+                    "expected": [
+                        names[label] for label in np.flatnonzero(expected[query] == PRESENT).tolist()
+                    ],
                     "iou": float(ious[query]),
                 }
 

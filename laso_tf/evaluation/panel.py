@@ -28,7 +28,9 @@ def draw(split: Split, names: Sequence[str], rows: Sequence[tuple[str, Sequence[
         for column, (row, sign) in enumerate(zip(shown, (SYMBOLS[operation], "→", ""), strict=True)):
             left = _MARGIN + column * (_TILE + _GAP)
             canvas.paste(Image.fromarray(images.load(split.images[row].read(), _TILE)), (left, top))
-            caption = ", ".join(names[label] for label in np.flatnonzero(split.labels[row] == PRESENT))
+            caption = ", ".join(
+                names[label] for label in np.flatnonzero(split.labels[row] == PRESENT).tolist()
+            )
             pen.text(
                 (left, top + _TILE + 2),
                 textwrap.fill(caption, 30, max_lines=3, placeholder=" …"),

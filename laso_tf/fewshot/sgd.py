@@ -38,7 +38,7 @@ def scores(task: Task, method: str, shots: int, rates: Sequence[float]) -> Itera
 def train(samples: Samples, batches: Iterator[np.ndarray], rates: Sequence[float]) -> np.ndarray:
     """(d, rates × labels) weights: one classifier for each rate, all trained on the same batches at once."""
     targets = np.tile(samples.targets, len(rates))
-    steps = np.repeat(np.float32(rates), samples.targets.shape[1]) / BATCH
+    steps = np.repeat(np.array(rates, np.float32), samples.targets.shape[1]) / BATCH
     weights = np.zeros((samples.features.shape[1], targets.shape[1]), np.float32)
     for rows in batches:
         x = samples.features[rows]

@@ -28,6 +28,7 @@ CONFIG = RunConfig(
     dropout=0.0,
     collapse_weight=1.0,
     retrieval_weight=0.0,
+    distillation=0.0,
     classifier_epochs=3,
     epochs=5,
     steps_per_epoch=80,

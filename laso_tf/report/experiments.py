@@ -3,7 +3,7 @@
 import collections
 import dataclasses
 import functools
-import os
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -45,10 +45,11 @@ def group(runs: Sequence[Run]) -> list[Experiment]:
     for run in runs:
         groups[dataclasses.replace(run.config, seed=0), run.data["fingerprint"]].append(run)
     # As much of each path as tells the runs apart.
-    shared = len(os.path.dirname(os.path.commonprefix([run.path for run in runs])))
+    folders = [run.path.split("/")[:-1] for run in runs]
+    shared = len(list(itertools.takewhile(lambda names: len(set(names)) == 1, zip(*folders, strict=False))))
     experiments = []
     for members in groups.values():
-        name = members[0].path[shared:].strip("/")
+        name = "/".join(members[0].path.split("/")[shared:])
         experiments.append(
             Experiment(f"{name} (+{len(members) - 1} seeds)" if members[1:] else name, members)
         )

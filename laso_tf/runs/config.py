@@ -45,9 +45,12 @@ class RunConfig:
     depth: int = _setting(2, "Hidden blocks in an MLP.", low=1, high=16)
     dropout: float = _setting(0.5, "Dropout after an MLP's hidden blocks.", high=0.99)
 
+    distillation: float = _setting(
+        0.5, "Share of the set loss's target that is the operation on the classifier's probabilities.", high=1
+    )
     symmetry_weight: float = _setting(1.0, "Weight of the symmetry loss.")
-    collapse_weight: float = _setting(0.1, "Weight of the mode-collapse loss.")
-    retrieval_weight: float = _setting(3.0, "Weight of the loss on what results retrieve from their batch.")
+    collapse_weight: float = _setting(0.3, "Weight of the mode-collapse loss.")
+    retrieval_weight: float = _setting(5.0, "Weight of the loss on what results retrieve from their batch.")
     concept_weight: float = _setting(0.0, "Weight of the loss on label-free concepts (frozen backbones).")
     concepts: int = _setting(512, "How many concepts that loss uses.", low=2, high=65536)
 
@@ -55,7 +58,7 @@ class RunConfig:
     epochs: int = _setting(6, "Epochs that train the operators.", low=1)
     steps_per_epoch: int = _setting(50, "Steps in an epoch; 0 shows about every image once.")
     batch_size: int = _setting(256, "Pairs in a step, over all devices.", low=2, high=65536)
-    sharing: float = _setting(0.5, "Share of the pairs that are drawn to have a label in common.", high=1)
+    sharing: float = _setting(0.25, "Share of the pairs that are drawn to have a label in common.", high=1)
     learning_rate: float = _setting(1e-3, "Adam's rate for the operators.")
     classifier_learning_rate: float = _setting(
         0.0,
@@ -75,10 +78,8 @@ class RunConfig:
     def __post_init__(self) -> None:
         object.__setattr__(self, "unseen", tuple(dict.fromkeys(self.unseen)))
         for field in dataclasses.fields(self):
-            value, choices, (low, high) = (
-                getattr(self, field.name),
-                *map(field.metadata.get, ("choices", "range")),
-            )
+            value, choices = getattr(self, field.name), field.metadata["choices"]
+            low, high = field.metadata["range"]
             if choices and value not in choices:
                 raise UserError(f"--{field.name}={value} is not one of {', '.join(choices)}.")
             if isinstance(value, int | float) and not (math.isfinite(value) and low <= value <= high):

@@ -29,13 +29,13 @@ def assemble(
 ) -> tuple[LasoModel, Heads]:
     """A compiled model at step 0, for the images of `split`. Joint training has no `extractor`."""
     labels, detectors = split.labels, None
-    vectors = extractor.vectors(split.images) if extractor else None
+    vectors = extractor.vectors(split.images) if extractor else np.empty((0, 0))
     keras.utils.set_random_seed(config.seed)
     with cluster.strategy.scope(), _dtype_policy(config.precision):
         backbone = config.initial_backbone().build() if config.joint else None
-        length = backbone.output["vector"].shape[-1] if backbone else np.shape(vectors)[1]
+        length = backbone.output["vector"].shape[-1] if backbone else vectors.shape[1]
         heads = Heads.create(config, length, labels.shape[1])
-        if extractor is None or vectors is None:
+        if extractor is None:
             rate = (labels == PRESENT).sum(axis=0) / (labels != UNKNOWN).sum(axis=0)
             heads.dense.set_weights([heads.classifier.kernel * 0.1, scipy.special.logit(rate)])
         else:
@@ -55,7 +55,7 @@ def assemble(
             name: getattr(config, f"{name}_weight")
             for name in ("symmetry", "collapse", "concept", "retrieval")
         }
-        model = LasoModel(heads, backbone, weights, detectors)
+        model = LasoModel(heads, backbone, weights, detectors, config.distillation)
         for layer in _sublayers(model):
             if isinstance(layer, keras.layers.BatchNormalization):
                 layer.synchronized = cluster.replicas > 1

@@ -64,10 +64,8 @@ class Batches:
         """The batches of steps `start` to `stop`, as a distributed dataset."""
         replicas, local = cluster.replicas, cluster.replicas // cluster.workers
         lead = (2, self._config.batch_size // replicas)
-        if self._vectors is None:
-            dtype, shape = tf.uint8, (*lead, self._size, self._size, 3)
-        else:
-            dtype, shape = tf.float32, (*lead, self._vectors.shape[1])
+        dtype = tf.uint8 if self._vectors is None else tf.float32
+        shape = lead + ((self._size, self._size, 3) if self._vectors is None else self._vectors.shape[1:])
 
         def dataset(context: tf.distribute.InputContext) -> tf.data.Dataset:
             def build(index: int) -> tuple[np.ndarray, np.ndarray]:

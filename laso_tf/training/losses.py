@@ -9,9 +9,13 @@ from laso_tf.data.labels import PRESENT, UNKNOWN
 _TEMPERATURE = 0.03  # Per feature, for features with a mean square of 1.
 
 
-def cross_entropy(logits: Any, labels: Any) -> Any:
-    """Binary cross-entropy, summed over the labels that are known. Both arguments are (batch, labels)."""
-    each = soft_cross_entropy(logits, ops.cast(ops.equal(labels, PRESENT), logits.dtype))
+def cross_entropy(logits: Any, labels: Any, teacher: Any = 0.0, trust: float = 0.0) -> Any:
+    """Binary cross-entropy of (batch, labels) logits, summed over the labels that are known.
+
+    The targets are the labels, moved the share `trust` of the way to the `teacher`'s probabilities.
+    """
+    targets = (1 - trust) * ops.cast(ops.equal(labels, PRESENT), logits.dtype) + trust * teacher
+    each = soft_cross_entropy(logits, targets)
     return ops.sum(ops.where(ops.equal(labels, UNKNOWN), 0.0, each), axis=-1)
 
 

@@ -26,6 +26,7 @@ class LasoModel(keras.Model):
         backbone: maps images to vectors. Without one, batches hold stored vectors.
         loss_weights: of `symmetry`, `collapse`, `concept` and `retrieval`; one with no weight is not computed.
         concepts: the label-free detectors that the concept loss uses.
+        distillation: how far the set loss's targets move from the labels to the label-space result.
 
     A batch has `a` and `b`, images or vectors, with `a_labels` and `b_labels`.
     """
@@ -36,12 +37,14 @@ class LasoModel(keras.Model):
         backbone: keras.Model | None = None,
         loss_weights: Mapping[str, float] | None = None,
         concepts: Linear | None = None,
+        distillation: float = 0.0,
         **kwargs: Any,
     ) -> None:
         super().__init__(autocast=False, **kwargs)
         self.standardize, self.classifier, self.operators = heads.standardize, heads.dense, heads.operators
         self.backbone = backbone
         self.concepts = concepts
+        self.distillation = distillation
         self.operator_loss_weights = {
             "set": 1.0,
             "restraint": 1.0,
@@ -121,9 +124,7 @@ class LasoModel(keras.Model):
         else:
             results["union"] = operate("union", features, others)
         expected = {op: combine(op, labels, _swap_halves(labels), ops) for op in OPERATIONS}
-        each["set"] = sum(
-            losses.cross_entropy(self._logits(op, results[op]), expected[op]) for op in OPERATIONS
-        )
+        each["set"] = self._set_loss(features, results, expected)
         if "symmetry" in weights:
             commuting = (results["intersection"], results["union"])
             each["symmetry"] = sum(losses.squared_error(z, _swap_halves(z)) for z in commuting)
@@ -135,14 +136,19 @@ class LasoModel(keras.Model):
             each["restraint"] = sum(penalties) * ops.ones_like(each["set"])
         return each
 
-    def _logits(self, operation: str, result: Any) -> Any:
-        """The classifier's logits, through which no gradient reaches its weights."""
-        kernel, bias = (ops.stop_gradient(ops.convert_to_tensor(w)) for w in self.classifier.weights)
-        logits = result @ kernel + bias
-        if self.calibration is None:
-            return logits
-        log_scale, shift = ops.unstack(self.calibration[OPERATIONS.index(operation)])
-        return logits * ops.exp(10 * log_scale) + 30 * shift  # The factors let Adam's small steps suffice.
+    def _set_loss(self, features: Any, results: Tensors, expected: Tensors) -> Any:
+        fixed = Linear(*(ops.stop_gradient(ops.convert_to_tensor(w)) for w in self.classifier.weights))
+        p, total = ops.sigmoid(fixed.logits(features)), 0.0
+        for number, operation in enumerate(OPERATIONS):
+            logits = fixed.logits(results[operation])
+            if self.calibration is not None:
+                log_scale, shift = ops.unstack(self.calibration[number])
+                logits = (
+                    logits * ops.exp(10 * log_scale) + 30 * shift
+                )  # Factors that suit Adam's small steps.
+            in_label_space = forms.on_probabilities(operation, p, _swap_halves(p))
+            total += losses.cross_entropy(logits, expected[operation], in_label_space, self.distillation)
+        return total
 
     def _concept_loss(self, features: Any, results: Tensors) -> Any:
         """Each result should hold each concept as much as the operation on the sources' probabilities says."""
