@@ -1,6 +1,52 @@
 """Learn new image labels from very few multi-label examples."""
 
+import importlib
 import os
+from typing import TYPE_CHECKING, Any
+
+from laso_tf.errors import UserError
 
 # The training step and the exports are TensorFlow's, whatever backend ~/.keras/keras.json names.
 os.environ["KERAS_BACKEND"] = "tensorflow"
+
+__all__ = [
+    "Backbone",
+    "Match",
+    "ReadOptions",
+    "Tagger",
+    "Tags",
+    "UserError",
+    "load",
+    "search",
+    "tag",
+    "teach",
+]
+
+_MODULES = {
+    "Backbone": "backbones.backbone",
+    "Match": "searching.index",
+    "ReadOptions": "data.options",
+    "Tagger": "tagging.tagger",
+    "Tags": "tagging.stream",
+    "load": "tagging.folder",
+    "search": "searching.queries",
+    "tag": "tagging.stream",
+    "teach": "tagging.teacher",
+}
+
+if TYPE_CHECKING:
+    from laso_tf.backbones.backbone import Backbone
+    from laso_tf.data.options import ReadOptions
+    from laso_tf.searching.index import Match
+    from laso_tf.searching.queries import search
+    from laso_tf.tagging.folder import load
+    from laso_tf.tagging.stream import Tags, tag
+    from laso_tf.tagging.tagger import Tagger
+    from laso_tf.tagging.teacher import teach
+else:
+
+    def __getattr__(name: str) -> Any:
+        """Imports a name on first use, so that `laso --help` loads nothing."""
+        if name not in _MODULES:
+            raise AttributeError(f"module 'laso_tf' has no attribute {name!r}")
+        return getattr(importlib.import_module(f"laso_tf.{_MODULES[name]}"), name)

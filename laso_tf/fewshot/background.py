@@ -56,9 +56,12 @@ class Background:
     ) -> "Background":
         space = space or Space.of(images)
         embedded = space.embed(images)
-        steps = embedded.patches
-        np.rint(np.multiply(steps, _PATCH_STEPS, out=steps), out=steps)
-        background = cls(space, embedded.vectors, steps.clip(-127, 127, out=steps).astype(np.int8))
+        codes = np.empty(embedded.patches.shape, np.int8)
+        for patches, image_codes in zip(embedded.patches, codes, strict=True):
+            image_codes[:] = np.rint(patches * _PATCH_STEPS).clip(-127, 127)
+            patches[:] = image_codes * np.float32(1 / _PATCH_STEPS)
+        background = cls(space, embedded.vectors, codes)
+        background.__dict__["images"] = embedded  # As `images` would make them, in memory that is at hand.
         return background.knowing(known)
 
     def knowing(self, known: Known | None) -> "Background":

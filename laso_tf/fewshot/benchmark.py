@@ -1,6 +1,7 @@
 """The few-shot benchmark: every method on the same episodes, under both protocols."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,12 +16,13 @@ from laso_tf.errors import UserError
 from laso_tf.evaluation.protocols import PROTOCOLS
 from laso_tf.fewshot import sgd
 from laso_tf.fewshot.augmentations import AUGMENTATIONS
+from laso_tf.fewshot.learners import LEARNERS
+from laso_tf.fewshot.materials import Materials, Prediction
 from laso_tf.fewshot.task import Task, practice_task, unseen_task
 from laso_tf.runs.results import Estimate, Row
 from laso_tf.runs.run import Run
 
-METHODS = tuple(AUGMENTATIONS)
-BASELINES = ("none",)
+METHODS = (*AUGMENTATIONS, *LEARNERS)
 PRACTICE_EPISODES = 5
 
 
@@ -53,24 +55,37 @@ def benchmark(run: Run, store: FeatureStore, settings: Settings) -> tuple[dict[s
         raise UserError(
             f"No evaluation image of {run.path} holds an unseen label, so there is nothing to test."
         )
-    practice = practice_task(run, parts, extractor, list(episodes), PRACTICE_EPISODES)
-    measured, rates = {}, []
-    cases = [(method, shots) for method in dict.fromkeys(settings.methods) for shots in episodes]
-    for method, shots in progress.bar(cases, "Few-shot methods"):
-        rate = sgd.best_rate(practice, method, shots)
-        rates.append({"method": method, "shots": shots, "learning_rate": rate})
-        measured[method, shots] = np.array(
-            [task.score(s[0]) for s in sgd.scores(task, method, shots, [rate])]
-        )
+    methods, materials = list(dict.fromkeys(settings.methods)), Materials(task)
+    practice = functools.cache(
+        lambda: practice_task(run, parts, extractor, list(episodes), PRACTICE_EPISODES)
+    )
+    measured, rates, f1_rows = {}, [], []
+    for method, shots in progress.bar(
+        [(m, shots) for m in methods for shots in episodes], "Few-shot methods"
+    ):
+        if method in LEARNERS:
+            predictions = [LEARNERS[method](materials, rows) for rows in episodes[shots]]
+        else:
+            rate = sgd.best_rate(practice(), method, shots)
+            rates.append({"method": method, "shots": shots, "learning_rate": rate})
+            predictions = [Prediction(scores[0]) for scores in sgd.scores(task, method, shots, [rate])]
+        measured[method, shots] = np.array([task.score(prediction.scores) for prediction in predictions])
+        if f1s := [task.macro_f1(p.tagged) for p in predictions if p.tagged is not None]:
+            keys = {"protocol": "plain", "labels": "unseen", "shots": shots}
+            f1_rows.append(Estimate.of_samples(f1s).row("macro_f1", method, **keys))
     differences = [
         {**row, "minus": baseline}
         for (method, shots), values in measured.items()
-        for baseline in BASELINES
-        if method != baseline and (baseline, shots) in measured
+        if method != (baseline := _baseline(method)) and (baseline, shots) in measured
         for row in _rows(method, shots, values - measured[baseline, shots])
     ]
     rows = [row for (method, shots), values in measured.items() for row in _rows(method, shots, values)]
-    return {"results": rows, "differences": differences, "learning_rates": rates}, task
+    return {"results": rows + f1_rows, "differences": differences, "learning_rates": rates}, task
+
+
+def _baseline(method: str) -> str:
+    """An augmentation is compared with the same SGD without it, and a learner with logistic regression."""
+    return "logistic" if method in LEARNERS else "none"
 
 
 def _rows(method: str, shots: int, values: np.ndarray) -> list[Row]:

@@ -44,8 +44,8 @@ class ImageFeatures:
         return ImageFeatures(self.vectors[rows], self.patches[rows])
 
     def join(self, other: "ImageFeatures") -> "ImageFeatures":
-        if not len(self):
-            return other
+        if not (len(self) and len(other)):
+            return other if len(other) else self
         return ImageFeatures(
             np.concatenate([self.vectors, other.vectors]), np.concatenate([self.patches, other.patches])
         )

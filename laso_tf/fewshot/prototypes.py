@@ -4,6 +4,7 @@ import numpy as np
 
 from laso_tf.data.labels import ABSENT, PRESENT
 from laso_tf.fewshot.features import unit
+from laso_tf.fewshot.materials import Materials, Prediction
 
 
 def contrast(labels: np.ndarray) -> np.ndarray:
@@ -13,7 +14,7 @@ def contrast(labels: np.ndarray) -> np.ndarray:
     return (weights * positive.any(axis=0)).astype(np.float32)
 
 
-def scores(examples: np.ndarray, labels: np.ndarray, tests: np.ndarray) -> np.ndarray:
-    """(tests, labels) from vectors, which are first centred on the examples' mean and scaled to length 1."""
-    centre = examples.mean(axis=0) * len(examples) / (len(examples) + 1)
-    return unit(tests - centre) @ (unit(examples - centre).T @ contrast(labels))
+def learn(materials: Materials, rows: np.ndarray) -> Prediction:
+    """Cosines with the prototypes. They have no thresholds."""
+    examples, labels = materials.episode(rows)
+    return Prediction(unit(materials.task.test_vectors) @ (unit(examples.vectors).T @ contrast(labels)))

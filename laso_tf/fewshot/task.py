@@ -13,6 +13,7 @@ from laso_tf.data.holdout import hold_out
 from laso_tf.data.split import Split
 from laso_tf.evaluation import protocols
 from laso_tf.evaluation.precision import average_precision
+from laso_tf.fewshot.counts import Counts
 from laso_tf.runs.partition import Partition, stand_in_labels
 from laso_tf.runs.run import Run
 
@@ -45,6 +46,10 @@ class Task:
     def score(self, scores: np.ndarray) -> np.ndarray:
         """The mAP of (test images, labels) scores under each of `PROTOCOLS`."""
         return np.nanmean(average_precision(scores, self.test.labels, self._weights), axis=0)
+
+    def macro_f1(self, tagged: np.ndarray) -> float:
+        """Of (test images, labels) decisions, over the labels that some test image has."""
+        return float(np.nanmean(Counts.of(tagged, self.test.labels).f1))
 
     @functools.cached_property
     def _weights(self) -> np.ndarray:

@@ -48,11 +48,15 @@ class Examples:
         values: np.ndarray,
         asked: bool = False,
     ) -> "Examples":
-        """Every image must be readable."""
+        """Every image must be readable. Of an image that is given twice, a label is present if either says so."""
         check_size(len(images), len(labels))
         features = ImageFeatures.extract(extractor, images)
         digests = [str(digest) for digest in extractor.store.digests(images)]
         values = np.asarray(values, np.int8).reshape(len(images), len(labels))
+        _, copies = np.unique(digests, return_inverse=True)
+        combined = np.full(values.shape, UNKNOWN, np.int8)
+        np.maximum.at(combined, copies, values)
+        values = combined[copies]
         return cls(
             list(labels), [i.name for i in images], digests, features, values, np.full(values.shape, asked)
         )
@@ -71,12 +75,8 @@ class Examples:
                 known = own_values != UNKNOWN
                 values[row_of[digest], columns[known]] = own_values[known]
                 asked[row_of[digest], columns[known]] = own_asked[known]
-        fresh = {digest: row for row, digest in enumerate(new.digests) if row_of[digest] >= len(self.digests)}
-        features = (
-            self.features.join(new.features.take(np.array(list(fresh.values()), int)))
-            if fresh
-            else self.features
-        )
+        latest = {digest: row for row, digest in enumerate(self.digests + new.digests)}
+        features = self.features.join(new.features).take(np.array(list(latest.values()), int))
         return Examples(labels, list(names.values()), list(names), features, values, asked)
 
     def without(self, label: str, digests: Sequence[str]) -> "Examples":

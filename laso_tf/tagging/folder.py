@@ -81,7 +81,9 @@ def save(tagger: Tagger, path: str) -> None:
                 os.remove(os.path.join(path, name))
 
 
-def load(path: str) -> Tagger:
+def load(path: str | os.PathLike[str]) -> Tagger:
+    """Opens the tagger in a folder."""
+    path = os.fspath(path)
     manifest = os.path.join(path, MANIFEST)
     if not is_tagger(path):
         raise UserError(f"{path} is not a tagger: it has no {MANIFEST}. Make one with `laso teach`.")

@@ -68,10 +68,10 @@ class Tagger:
         return scipy.special.expit(logits.astype(np.float64)).round(DECIMALS)
 
     def heat(self, features: ImageFeatures) -> np.ndarray:
-        """(images, cells, labels): the probability if each cell in turn were the image's best."""
-        embedded, detectors = self.space.embed(features), self.taught.detectors
-        rest = embedded.vectors @ detectors.vector + detectors.bias
-        return scipy.special.expit(detectors.cells(embedded) + rest[:, None])
+        """(images, cells, labels): 1 for the cell that a label was found in, down to 0 for an image's median."""
+        cells = self.taught.detectors.cells(self.space.embed(features))
+        excess = np.maximum(cells - np.median(cells, axis=1, keepdims=True), 0)
+        return excess / np.maximum(excess.max(axis=1, keepdims=True), 1e-9)
 
     def with_examples(self, new: Examples) -> "Tagger":
         """Adds examples, answers or labels, and fits again the labels that `new` has."""

@@ -1,0 +1,113 @@
+"""`laso tag`: one pass over the images, which feeds every output that was asked for."""
+
+import collections
+import dataclasses
+import sys
+from collections.abc import Iterator
+
+from laso_tf import progress
+from laso_tf.backbones.extractor import Extractor
+from laso_tf.backbones.store import FeatureStore
+from laso_tf.data import sources
+from laso_tf.data.dataset import is_dataset
+from laso_tf.errors import UserError
+from laso_tf.report.tables import Table
+from laso_tf.tagging import folder, formats, gallery, outputs, stream, xmp
+from laso_tf.tagging.showcase import Showcase
+from laso_tf.tagging.stream import Tags
+from laso_tf.tagging.truth import Truth
+
+
+@dataclasses.dataclass(frozen=True)
+class Request:
+    """The flags of `laso tag`."""
+
+    tagger: str
+    images: str
+    output: str | None = None
+    format: str | None = None
+    xmp: bool = False
+    gallery: str | None = None
+    truth: str | None = None
+
+    @property
+    def prints_tags(self) -> bool:
+        return not self.output and (bool(self.format) or not (self.xmp or self.gallery or self.truth))
+
+
+class Job:
+    """Making one checks the request, so that a mistake shows before the long work."""
+
+    def __init__(self, request: Request, store: FeatureStore) -> None:
+        self.request = request
+        self.format = formats.choose(request.format, request.output)
+        if request.output:
+            outputs.check(request.output, [known.signature for known in formats.FORMATS.values()])
+        if request.gallery:
+            gallery.check_output(request.gallery)
+        if request.xmp and is_dataset(request.images):
+            raise UserError(
+                f"{request.images} is a dataset, and sidecars lie beside image files. Give a folder."
+            )
+        self.tagger = folder.load(request.tagger)
+        self.images = sources.list_images(request.images)
+        self.extractor = Extractor(self.tagger.backbone, store)
+        self.truth = Truth.read(request.truth, request.images, self.tagger) if request.truth else None
+        self.showcase = Showcase(self.tagger) if request.gallery else None
+        self.counts = collections.Counter[str]()
+        self.tagged = self.bare = self.sidecars_changed = self.sidecars_failed = 0
+
+    def run(self) -> str:
+        """Writes the outputs, and gives a summary."""
+        request, cache = self.request, self.extractor.store.folder
+        if request.output:
+            with outputs.writing(request.output, cache) as file:
+                self.format.write(file, self.tagger.labels, self._tags())
+        elif request.prints_tags:
+            self.format.write(sys.stdout, self.tagger.labels, self._tags())
+        else:
+            collections.deque(self._tags(), maxlen=0)
+        if request.gallery and self.showcase:
+            sections = self.showcase.sections(self.extractor, self.counts, self.tagged)
+            gallery.write(request.gallery, f"Tags of {request.images}", sections, cache)
+        return self._summary()
+
+    def _tags(self) -> Iterator[Tags]:
+        for tags in stream.stream(self.tagger, self.images, self.extractor, stream.note_skipped):
+            self.tagged += 1
+            self.bare += not tags.labels
+            self.counts.update(tags.labels)
+            if self.truth:
+                self.truth.add(tags)
+            if self.showcase:
+                self.showcase.add(tags)
+            if self.request.xmp and tags.labels:
+                self._write_sidecars(tags)
+            yield tags
+        if not self.tagged:
+            raise UserError(
+                f"No file of {self.request.images} could be read as an image, so nothing was written."
+            )
+
+    def _write_sidecars(self, tags: Tags) -> None:
+        for path in xmp.sidecars(tags.source.path):
+            try:
+                self.sidecars_changed += xmp.add_keywords(path, tags.labels)
+            except (UserError, OSError) as error:
+                self.sidecars_failed += 1
+                progress.note(
+                    f"{path} cannot be written ({error.strerror})."
+                    if isinstance(error, OSError)
+                    else str(error)
+                )
+
+    def _summary(self) -> str:
+        title = f"Tagged {self.tagged:,} images, of which {self.bare:,} got no label."
+        if skipped := len(self.images) - self.tagged:
+            title += f" Skipped {skipped:,} that cannot be read, as named above."
+        counts = [[label, f"{self.counts[label]:,}"] for label in self.tagger.labels]
+        parts = [str(Table(title, ["label", "images"], counts))]
+        parts += [self.truth.report()] if self.truth else []
+        parts += [f"Added keywords to {self.sidecars_changed:,} sidecars."] if self.request.xmp else []
+        parts += [f"Saved {path}" for path in (self.request.output, self.request.gallery) if path]
+        return "\n".join(parts)
