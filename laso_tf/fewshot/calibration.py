@@ -12,11 +12,17 @@ import numpy as np
 import scipy.optimize
 import scipy.special
 
-USUAL_SLOPE, SLOPE_SPREAD = 1.4, 0.4  # The prior, for standard scores. The slope's spread is of its log.
-USUAL_MIDDLE, MIDDLE_SPREAD = 3.2, 1.5
+_BLIND_SLOPE, _BLIND_SPREAD = 1.2, 2.0  # With no unlabelled images, scores are near to being logits already.
+SLOPE_SPREAD, MIDDLE_SPREAD = (
+    0.4,
+    1.1,
+)  # The prior's deviations: of the slope's log, and of the middle's logit.
+_NORMAL, _CLEAR = (
+    0.65,
+    0.9,
+)  # Shares of the variance that one cut explains: of a bell curve, and of two groups.
 _BLIND_THRESHOLD = 0.4
 _QUANTILES = 1000
-_OPTIMISM = 0.87  # The F1 measured on practice labels, over the F1 that the probabilities promised.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,7 +31,7 @@ class Calibration:
 
     Attributes:
         share: of the unlabelled images that reach the threshold.
-        f1: to expect on images like those.
+        f1: to expect on those images, if the probabilities are right.
     """
 
     slope: float
@@ -44,25 +50,29 @@ def calibrate(
         scores: each example's, by a detector that was fitted without it. There may be none.
         present: whether it holds the label.
         asked: whether it was picked before its label was known, as a question is.
-        others: the scores of the unlabelled images.
+        others: the unlabelled images' scores, which have a mean of 0 and a deviation of 1.
     """
+    usual_slope, usual_middle, spread = _BLIND_SLOPE, 0.0, _BLIND_SPREAD
     if others is not None:
+        (usual_slope, usual_middle), spread = _expectation(others, int(present.sum())), MIDDLE_SPREAD
         others = np.quantile(others, 1 - (np.arange(_QUANTILES) + 0.5) / _QUANTILES)
     signs = np.where(present, 1, -1)
 
+    def line(guess: np.ndarray) -> tuple[float, float]:
+        return float(usual_slope * np.exp(SLOPE_SPREAD * guess[0])), float(
+            usual_middle + spread * guess[1] / usual_slope
+        )
+
     def cost(guess: np.ndarray) -> float:
-        slope, middle = USUAL_SLOPE * np.exp(SLOPE_SPREAD * guess[0]), USUAL_MIDDLE + MIDDLE_SPREAD * guess[1]
+        slope, middle = line(guess)
         likelihood = scipy.special.log_expit(signs * slope * (scores - middle)).sum()
         if others is not None:
             rate = np.clip(scipy.special.expit(slope * (others - middle)).mean(), 1e-9, 1 - 1e-9)
             likelihood -= np.log(np.where(present, rate, 1 - rate))[~asked].sum()
         return float(guess @ guess / 2 - likelihood)
 
-    best = scipy.optimize.minimize(cost, np.zeros(2), method="L-BFGS-B", bounds=[(-5, 5), (-6, 6)]).x
-    slope, middle = (
-        float(USUAL_SLOPE * np.exp(SLOPE_SPREAD * best[0])),
-        float(USUAL_MIDDLE + MIDDLE_SPREAD * best[1]),
-    )
+    best = scipy.optimize.minimize(cost, np.zeros(2), method="L-BFGS-B", bounds=[(-5, 5), (-15, 15)]).x
+    slope, middle = line(best)
     if others is None:
         return Calibration(slope, middle, _BLIND_THRESHOLD)
     chances = scipy.special.expit(slope * (others - middle))
@@ -70,4 +80,32 @@ def calibrate(
     # F1 is highest where the threshold is half of it (Lipton et al., 2014). The floor is for a label that the
     # unlabelled images hardly hold, whose least unlikely images must not be tagged for want of better.
     threshold = round(max(f1 / 2, 0.15), 3)
-    return Calibration(slope, middle, threshold, float((chances >= threshold).mean()), _OPTIMISM * f1)
+    return Calibration(slope, middle, threshold, float((chances >= threshold).mean()), f1)
+
+
+def _expectation(others: np.ndarray, examples: int) -> tuple[float, float]:
+    """The slope and the middle to expect from the shape of the unlabelled images' scores.
+
+    A rare label gives a long upper tail. A common one cannot reach a high standard score, however well it is found,
+    but its images stand apart as a group. A small folder holds few kinds of image, so its labels are more common.
+    The coefficients were fitted on practice labels, in folders of 50 to 4,000 images with rare and common labels.
+    """
+    descending = np.sort(others)[::-1][
+        np.clip(examples, 1, 5) :
+    ]  # The examples themselves may be among them.
+    tail = np.clip(np.mean(((descending - descending.mean()) / (descending.std() + 1e-6)) ** 3), 0, 1.6)
+    count, clarity = _best_cut(descending)
+    while count > 5 and (inner := _best_cut(descending[:count]))[1] > _CLEAR and inner[0] > count / 10:
+        count = inner[0]
+    apart = max(clarity - _NORMAL, 0)
+    middle = 2.3 + 0.8 * tail - 11.5 * apart + 0.7 * np.log10(len(others) / 1000)
+    return float(np.exp(-0.43 + 0.38 * tail + 4 * apart)), float(
+        max(middle, descending[count - 1 : count + 1].mean())
+    )
+
+
+def _best_cut(descending: np.ndarray) -> tuple[int, float]:
+    """How many scores lie above the cut that explains most of their variance (Otsu's), and that share."""
+    counts = np.arange(1, len(descending))
+    between = np.cumsum(descending - descending.mean())[:-1] ** 2 / (counts * (len(descending) - counts))
+    return int(counts[between.argmax()]), float(between.max() / (descending.var() + 1e-12))

@@ -24,7 +24,7 @@ class ImageFeatures:
 
     @classmethod
     def of_vectors(cls, vectors: np.ndarray) -> "ImageFeatures":
-        return cls(vectors, np.zeros((len(vectors), 1, 0), np.float16))
+        return cls(vectors, np.zeros((len(vectors), 1, 0), np.float32))
 
     @classmethod
     def extract(cls, extractor: Extractor, images: Sequence[ImageRef]) -> "ImageFeatures":

@@ -8,7 +8,7 @@ import scipy.special
 
 from laso_tf import progress
 from laso_tf.data.labels import ABSENT, PRESENT, UNKNOWN
-from laso_tf.fewshot import alone, calibration, correction, default, prior
+from laso_tf.fewshot import alone, calibration, default, prior
 from laso_tf.fewshot.background import Background
 from laso_tf.fewshot.detectors import Detectors
 from laso_tf.fewshot.features import ImageFeatures
@@ -138,8 +138,7 @@ def _teach(lesson: Lesson) -> Taught:
 def _standard_detectors(lesson: Lesson, copies: np.ndarray) -> tuple[Detectors, np.ndarray | None]:
     """A detector for each column, on the scale that `calibration` expects, and the background's scores."""
     if not lesson.background:
-        detectors = alone.fit(lesson.examples, copies, lesson.signed)
-        return detectors.scaled(1 / correction.SLOPE, calibration.USUAL_MIDDLE), None
+        return alone.fit(lesson.examples, copies, lesson.signed), None
     names = lesson.names and lesson.names.take(np.arange(copies.shape[1]) % lesson.labels.shape[1])
     detectors = default.fit(lesson.background, lesson.examples, copies, names)
     others = detectors.logits(lesson.background.images)

@@ -28,11 +28,9 @@ def analytic(centre: np.ndarray) -> Algebra:
 
 
 def _analytic(operation: str, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    if operation == "intersection":  # The paper's minimum, for signed values: what lies on one side in both.
-        return unit(
-            a + b + np.where(a * b > 0, np.sign(a) * np.minimum(np.abs(a), np.abs(b)), 0) * _AGREEMENT
-        )
-    return unit(forms.apply("sum" if operation == "union" else "rejection", a, b))
-
-
-_AGREEMENT = 2.0
+    if operation == "intersection":  # The paper's minimum, for signed values: as far from 0 as both go.
+        return unit(np.maximum(np.minimum(a, b), 0) + np.minimum(np.maximum(a, b), 0))
+    result = forms.apply("sum" if operation == "union" else "rejection", a, b)
+    return unit(result) * (
+        np.linalg.norm(result, axis=1, keepdims=True) > 1e-3
+    )  # a − a leaves only rounding.

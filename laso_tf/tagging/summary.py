@@ -31,9 +31,7 @@ def describe(tagger: Tagger) -> str:
     if any(quality.f1 is not None for quality in qualities):
         parts.append("expected F1: a rough guess, often 0.1 to 0.2 off. `laso tag --truth` measures it.")
     if any(quality.found is None for quality in qualities):
-        parts.append(
-            f"A label with fewer than {ENOUGH_TO_CHECK} examples cannot be checked, and is taken to be rare."
-        )
+        parts.append(f"A label with fewer than {ENOUGH_TO_CHECK} examples cannot be checked.")
     if not tagger.background:
         parts.append("Give --unlabelled a folder of your images: labels and thresholds get much better.")
     return "\n".join(parts)

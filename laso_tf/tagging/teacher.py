@@ -1,7 +1,6 @@
 """`laso teach`: from a user's files to a new or an updated tagger."""
 
 import contextlib
-import dataclasses
 import os
 from collections.abc import Mapping, Sequence
 
@@ -16,9 +15,6 @@ from laso_tf.data.labels import ABSENT, PRESENT, UNKNOWN
 from laso_tf.data.options import ReadOptions
 from laso_tf.data.refs import ImageRef
 from laso_tf.errors import UserError
-from laso_tf.fewshot import subtraction
-from laso_tf.fewshot.background import Background
-from laso_tf.fewshot.space import Space
 from laso_tf.runs.run import Run
 from laso_tf.tagging import folder, inputs
 from laso_tf.tagging import unlabelled as unlabelled_images
@@ -75,13 +71,7 @@ def teach(
                 unlabelled_images.prepare(extractor, ordinary, opened, known_classifiers) or background
             )
         if others:
-            new = _subtracted(
-                new,
-                Examples.extract(
-                    extractor, new.labels, others, np.full((len(others), len(new.labels)), ABSENT)
-                ),
-                background,
-            )
+            new = _with_negatives(new, others, extractor)
         name_use = names or (old.name_use if old else NAME_USES[0])
         if old and background is old.background and name_use == old.name_use:
             tagger = old.with_examples(new)
@@ -152,10 +142,12 @@ def _training_images(run: Run) -> list[ImageRef]:
     return images
 
 
-def _subtracted(examples: Examples, others: Examples, background: Background | None) -> Examples:
+def _with_negatives(examples: Examples, images: Sequence[ImageRef], extractor: Extractor) -> Examples:
+    """A prototype is the positives' mean less the negatives', so this subtracts what the images have in common."""
+    others = Examples.extract(
+        extractor, examples.labels, images, np.full((len(images), len(examples.labels)), ABSENT)
+    )
     if shared := set(examples.digests) & set(others.digests):
         name = others.images[others.digests.index(min(shared))]
         raise UserError(f"{name} is both an example and an image to subtract. Take it out of one of them.")
-    space = background.space if background else Space.plain(examples.features.vectors.shape[1])
-    features = subtraction.subtract(examples.features, others.features, space)
-    return dataclasses.replace(examples, features=features).merged(others)
+    return examples.merged(others)
