@@ -29,6 +29,7 @@ COMMANDS = {
     "report": ("launch", "write one HTML page for one or more runs"),
     "reproduce": ("launch", "train, score and report all of the LaSO paper's tables"),
     "export": ("launch", "write a SavedModel"),
+    "serve": ("launch", "answer requests for an exported model over HTTP"),
 }
 _HELP_FLAGS = {"-h", "-help", "--help", "--helpshort", "--helpfull"}
 

@@ -96,6 +96,10 @@ class Backbone:
         """Whether anyone can fetch these weights, so that a run or a tagger need not hold a copy."""
         return self.weights == PRETRAINED
 
+    @property
+    def is_from_hub(self) -> bool:
+        return self.is_public and self.architecture.hub is not None
+
     @functools.cached_property
     def identity(self) -> str:
         """Equal for two backbones exactly when their weights and preprocessing are."""

@@ -10,8 +10,21 @@ from typing import Any, Protocol
 import numpy as np
 
 from laso_tf import progress, quiet, storage
-from laso_tf.backbones.backbone import Backbone
 from laso_tf.errors import UserError
+
+
+class Network(Protocol):
+    """What an engine runs: a `Backbone`, or the one inside an exported model."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def image_size(self) -> int: ...
+    @property
+    def identity(self) -> str: ...
+    @property
+    def is_from_hub(self) -> bool: ...
+    def build(self) -> Any: ...
 
 
 class Engine(Protocol):
@@ -25,18 +38,17 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def choose(engine: str, backbone: Backbone) -> str:
+def choose(engine: str, backbone: Network) -> str:
     """Resolves `auto`: OpenVINO for the hub's weights, which it is measured on, unless there is a GPU."""
     installed = importlib.util.find_spec("openvino") is not None
     if engine == "openvino" and not installed:
         raise UserError("OpenVINO is not installed. Install it, or pass --engine=tensorflow.")
     if engine != "auto":
         return engine
-    measured = backbone.is_public and backbone.architecture.hub is not None
-    return "openvino" if installed and measured and not _has_gpu() else "tensorflow"
+    return "openvino" if installed and backbone.is_from_hub and not _has_gpu() else "tensorflow"
 
 
-def load(engine: str, backbone: Backbone, cache_folder: str) -> Engine:
+def load(engine: str, backbone: Network, cache_folder: str) -> Engine:
     return OpenVinoEngine(backbone, cache_folder) if engine == "openvino" else TensorFlowEngine(backbone)
 
 
@@ -55,7 +67,7 @@ class TensorFlowEngine:
 
     batch_size = 32
 
-    def __init__(self, backbone: Backbone) -> None:
+    def __init__(self, backbone: Network) -> None:
         quiet.load_tensorflow()
         import tensorflow as tf
 
@@ -81,7 +93,7 @@ class OpenVinoEngine:
 
     batch_size = 1
 
-    def __init__(self, backbone: Backbone, cache_folder: str) -> None:
+    def __init__(self, backbone: Network, cache_folder: str) -> None:
         ov = import_openvino()
         path = os.path.join(cache_folder, f"{backbone.identity}-{ov.__version__.split('-')[0]}.xml")
         if not os.path.exists(path):
@@ -113,12 +125,12 @@ def _trace(model: Any, shape: list[int | None]) -> Any:
     import tensorflow as tf
 
     def forward(pixels: tf.Tensor) -> dict[str, tf.Tensor]:
-        return model(tf.cast(pixels, tf.float32), training=False)
+        return model(tf.cast(pixels, tf.float32))
 
     return tf.function(forward, autograph=False).get_concrete_function(tf.TensorSpec(shape, tf.uint8))
 
 
-def _convert(backbone: Backbone, path: str) -> None:
+def _convert(backbone: Network, path: str) -> None:
     """Writes the backbone in OpenVINO's format: `path`, and its weights beside it."""
     quiet.load_tensorflow()
     from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2

@@ -98,7 +98,7 @@ class Extractor:
         with ThreadPoolExecutor(workers) as pool:
             iterator = iter(items)
             while batch := list(itertools.islice(iterator, engine.batch_size)):
-                pending.append(pool.submit(_run_batch, engine, batch, load))
+                pending.append(pool.submit(run_batch, engine, batch, load))
                 if len(pending) > 4 * workers:
                     yield from pending.popleft().result()
             while pending:
@@ -163,9 +163,10 @@ class Extractor:
         return load_augmented(content, self.backbone.image_size, rng)
 
 
-def _run_batch(
+def run_batch(
     engine: engines.Engine, batch: list[Item], load: Callable[[Item], np.ndarray]
 ) -> list[Outputs | str]:
+    """For each item, the backbone's outputs in float16, or the reason why it could not be loaded."""
     results: list[Outputs | str] = [""] * len(batch)
     loaded = {}
     for position, item in enumerate(batch):

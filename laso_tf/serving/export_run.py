@@ -7,19 +7,18 @@ import tensorflow as tf
 from laso_tf.data.labels import OPERATIONS
 from laso_tf.runs.run import Run
 from laso_tf.serving import saved_model
-from laso_tf.serving.saved_model import Tensors
+from laso_tf.serving.saved_model import DEFAULT_SIGNATURE, Head, Tensors
 
 
 def export_run(run: Run, folder: str) -> str:
     """Writes the next version in `folder`, and gives its path."""
-    path = saved_model.next_version(folder)
-    backbone, heads, size = run.backbone.build(), run.heads, run.backbone.image_size
+    heads = run.heads
 
-    def features(pixels: tf.Tensor) -> Tensors:
-        return {"features": heads.standardize(backbone(pixels)["vector"])}
+    def features(outputs: Tensors) -> Tensors:
+        return {"features": heads.standardize(outputs["vector"])}
 
-    def scores(pixels: tf.Tensor) -> Tensors:
-        return {"scores": tf.sigmoid(heads.dense(features(pixels)["features"]))}
+    def scores(outputs: Tensors) -> Tensors:
+        return {"scores": tf.sigmoid(heads.dense(features(outputs)["features"]))}
 
     def operation_signature(operation: str) -> Any:
         return tf.function(
@@ -28,12 +27,6 @@ def export_run(run: Run, folder: str) -> str:
             autograph=False,
         )
 
-    classify = saved_model.image_signature(size, scores, run.seen)
-    signatures = {
-        saved_model.DEFAULT_SIGNATURE: classify,
-        "scores": classify,
-        "features": saved_model.image_signature(size, features),
-        **{operation: operation_signature(operation) for operation in OPERATIONS},
-    }
-    saved_model.save(path, [backbone, heads.model], signatures)
-    return path
+    on_images = {DEFAULT_SIGNATURE: Head(scores, run.seen), "features": Head(features)}
+    on_features = {operation: operation_signature(operation) for operation in OPERATIONS}
+    return saved_model.export(folder, run.backbone, on_images, on_features, [heads.model])

@@ -14,7 +14,6 @@ from laso_tf.data import images
 from laso_tf.data.labels import OPERATIONS
 from laso_tf.errors import UserError
 from laso_tf.serving import decoding, saved_model
-from laso_tf.serving.export_run import export_run
 
 WITHOUT_OUR_PACKAGE = """
 import json, sys
@@ -24,11 +23,6 @@ model = tf.saved_model.load(sys.argv[1])
 features = model.signatures["features"](images=tf.io.read_file(sys.argv[2])[None])["features"]
 print(json.dumps(model.signatures["union"](a=features, b=features)["features"].numpy().tolist()))
 """
-
-
-@pytest.fixture(scope="module")
-def exported(trained_run, tmp_path_factory):
-    return export_run(trained_run, str(tmp_path_factory.mktemp("saved")))
 
 
 @pytest.fixture(scope="module")
@@ -80,7 +74,7 @@ def test_signatures_match_the_run(model, sample, trained_run):
 
 
 def test_a_broken_image_fails_alone_and_an_empty_batch_works(model, sample):
-    score, (good, *_) = model.signatures["scores"], sample[0]
+    score, (good, *_) = model.signatures["serving_default"], sample[0]
     outputs = score(images=tf.constant([b"", good, good[:200], b"text"]))
     assert [bool(error) for error in outputs["error"].numpy()] == [True, False, True, True]
     np.testing.assert_allclose(

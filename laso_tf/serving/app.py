@@ -1,0 +1,111 @@
+"""The HTTP routes of `laso serve`: TensorFlow Serving's REST API, and plain file uploads."""
+
+import dataclasses
+import json
+from typing import Any
+
+import flask
+from werkzeug import exceptions
+
+from laso_tf.serving import protocol
+from laso_tf.serving.batcher import Overloaded
+from laso_tf.serving.saved_model import DEFAULT_SIGNATURE
+from laso_tf.serving.servable import Servable
+
+
+@dataclasses.dataclass(frozen=True)
+class Limits:
+    """Bytes in a request's body, instances in a request, and images waiting in all requests together."""
+
+    body: int = 64_000_000
+    instances: int = 256
+    queue: int = 1024
+
+
+def create_app(model: Servable, limits: Limits) -> flask.Flask:
+    app = flask.Flask(__name__, static_folder=None)
+    app.config["MAX_CONTENT_LENGTH"] = limits.body
+
+    @app.url_value_preprocessor
+    def check_model(endpoint: str | None, values: dict[str, Any] | None) -> None:
+        if values and (values.pop("name"), values.pop("version", model.version)) != (
+            model.name,
+            model.version,
+        ):
+            raise exceptions.NotFound(f"Only {model.name}, version {model.version}, is served here.")
+
+    def status() -> dict[str, Any]:
+        state = {
+            "version": model.version,
+            "state": "AVAILABLE",
+            "status": {"error_code": "OK", "error_message": ""},
+        }
+        return {"model_version_status": [state]}
+
+    def metadata() -> dict[str, Any]:
+        return {
+            "model_spec": {"name": model.name, "signature_name": "", "version": model.version},
+            "metadata": {"signature_def": {"signature_def": model.signature_defs}},
+        }
+
+    def predict() -> dict[str, Any]:
+        return _predict(model, limits)
+
+    for stem in ("/v1/models/<name>", "/v1/models/<name>/versions/<version>"):
+        app.get(stem)(status)
+        app.get(f"{stem}/metadata")(metadata)
+        app.post(f"{stem}:predict")(predict)
+    app.post("/")(predict)
+
+    @app.errorhandler(exceptions.HTTPException)
+    def refuse(error: exceptions.HTTPException) -> Any:
+        too_large = f"A request may hold {limits.body / 1e6:g} MB and {limits.instances} instances. Split it."
+        return {"error": too_large if error.code == 413 else error.description}, error.code
+
+    @app.errorhandler(Overloaded)
+    def overloaded(error: Overloaded) -> Any:
+        return (
+            {"error": f"The queue of {limits.queue} images is full. Try again shortly."},
+            503,
+            {"Retry-After": "1"},
+        )
+
+    return app
+
+
+def _predict(model: Servable, limits: Limits) -> dict[str, Any]:
+    request = flask.request
+    is_upload = request.mimetype == "multipart/form-data"
+    body = request.form if is_upload else _json_object(request.get_data(cache=False))
+    signature = body.get("signature_name") or DEFAULT_SIGNATURE
+    if not isinstance(signature, str) or (specs := model.inputs(signature)) is None:
+        names = ", ".join(name for name in model.signature_defs if model.inputs(name))
+        raise exceptions.BadRequest(f"There is no such signature. Choose from: {names}.")
+    columns: dict[str, Any]
+    if not is_upload:
+        columns = protocol.read_inputs(body, sorted(specs))
+    elif request.files and "images" in specs:
+        columns = {"images": [file for _, file in request.files.items(multi=True)]}
+    else:
+        raise exceptions.BadRequest(
+            "Send images as files, to a signature that takes them: curl -F image=@a.jpg"
+        )
+    for name, values in columns.items():
+        if len(values) > limits.instances:
+            raise exceptions.RequestEntityTooLarge()
+        if name == "images":
+            columns[name] = [file.read() for file in values] if is_upload else protocol.as_bytes(values)
+        else:
+            columns[name] = protocol.as_matrix(values, name, specs[name].shape[1])
+    return protocol.response(model.predict(signature, columns), model.outputs(signature), "inputs" in body)
+
+
+def _json_object(content: bytes) -> dict[str, Any]:
+    """Whatever the Content-Type says: Serving's own examples send JSON as a form."""
+    try:
+        body = json.loads(content)
+    except (ValueError, RecursionError) as error:
+        raise exceptions.BadRequest(f"The body is not valid JSON: {error}") from error
+    if not isinstance(body, dict):
+        raise exceptions.BadRequest("The body must be a JSON object.")
+    return body

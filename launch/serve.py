@@ -1,0 +1,41 @@
+"""Serves an exported tagger or run over HTTP, with TensorFlow Serving's REST API and plain uploads.
+
+laso serve --model=saved
+curl -F image=@a.jpg http://127.0.0.1:8501/v1/models/saved:predict
+"""
+
+import urllib.parse
+
+from absl import flags
+
+from laso_tf import cli, quiet
+
+_MODEL = flags.DEFINE_string("model", None, "The folder that `laso export` wrote.", required=True)
+_HOST = flags.DEFINE_string(
+    "host", "127.0.0.1", "The address to listen on. The server has no authentication."
+)
+_PORT = flags.DEFINE_integer("port", 8501, "The port; 0 takes a free one.", 0, 65535)
+_MAX_BODY_MB = flags.DEFINE_float("max_body_mb", 64, "The largest request.", 0.001)
+_MAX_QUEUE = flags.DEFINE_integer("max_queue", 1024, "Images that may wait at once.", 1)
+_open_store = cli.declare_store_flags()
+
+
+def main() -> None:
+    from laso_tf.serving import server
+
+    listener = server.listen(_HOST.value, _PORT.value)
+    quiet.load_tensorflow()
+    from laso_tf.serving.app import Limits, create_app
+    from laso_tf.serving.servable import Servable
+
+    limits = Limits(int(_MAX_BODY_MB.value * 1e6), min(Limits.instances, _MAX_QUEUE.value), _MAX_QUEUE.value)
+    model = Servable(_MODEL.value, _open_store(), limits.queue)
+    host = f"[{_HOST.value}]" if ":" in _HOST.value else _HOST.value
+    url = f"http://{host}:{listener.getsockname()[1]}/v1/models/{urllib.parse.quote(model.name)}:predict"
+    server.serve(
+        create_app(model, limits), listener, limits.body, lambda: print(f"Serving {url}", flush=True)
+    )
+
+
+if __name__ == "__main__":
+    cli.run(main)
