@@ -145,6 +145,8 @@ LEARNERS = {
     "no correction": {"ingredients": Ingredients(correction=False)},
     "add unions": {"synthesis": (["union"], False)},
     "add all three operations": {"synthesis": (OPERATIONS, False)},
+    "the same, names ignored": {"synthesis": (OPERATIONS, False), "naming": "ignored"},
+    "the same, names swapped": {"synthesis": (OPERATIONS, False), "naming": "swapped"},
     "add images retrieved by unions": {"synthesis": (["union"], True)},
     "add images retrieved by all three": {"synthesis": (OPERATIONS, True)},
 }

@@ -12,6 +12,10 @@ NAME_SHARPNESS = 20.0
 LIKENESS_ALONE, LIKENESS_WITH_NAME = 2.0, 0.5
 UNNAMED_STRENGTH = 0.35
 TRUST_SCORE, TRUST_RATE = 1.85, 2.6
+MEANINGFUL = (
+    0.38,
+    0.52,
+)  # A name's likeness to its nearest concept: that of `defect_7`, and of most real words.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,8 +59,9 @@ def trust(background: Background, examples: ImageFeatures, positive: np.ndarray,
         return np.ones(len(counts))
     detectors = background.standardised(*_mix(background.concepts, _naming(background.concepts, names)))
     some = np.maximum(counts, 1)
-    excess = (detectors.logits(examples) * positive).sum(axis=0) / some - TRUST_SCORE * some**-0.2
-    return np.where(counts, scipy.special.expit(TRUST_RATE * excess * np.sqrt(some)), 1)
+    excess = (detectors.logits(examples) * positive).sum(axis=0) / some - TRUST_SCORE * some**-0.16
+    meaning = np.interp((background.concepts.name_vectors @ names.vectors.T).max(axis=0), MEANINGFUL, (0, 1))
+    return np.where(counts, meaning * scipy.special.expit(TRUST_RATE * excess * np.sqrt(some)), 1)
 
 
 def _naming(concepts: Concepts, names: Names) -> np.ndarray:
