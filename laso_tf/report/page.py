@@ -8,7 +8,7 @@ import jinja2
 
 from laso_tf import progress, storage
 from laso_tf.errors import UserError
-from laso_tf.report import charts, experiments, galleries, paper_tables
+from laso_tf.report import active, charts, experiments, galleries, paper_tables
 from laso_tf.report.experiments import Experiment
 from laso_tf.report.tables import PAPER
 from laso_tf.runs import results
@@ -42,6 +42,7 @@ def _section(experiment: Experiment) -> dict[str, Any]:
         "flags": dataclasses.asdict(run.config),
         "curves": charts.training_curves(run.history),
         "evaluation": None,
+        "active": active.section(run),
     }
     if not storage.exists(run.file(results.EVALUATE)):
         return section

@@ -1,0 +1,1 @@
+"""Learning a label from yes-or-no answers: priors, learners, query strategies and their benchmark."""

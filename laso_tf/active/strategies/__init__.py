@@ -1,0 +1,1 @@
+"""Ways to choose the next question, one to a file."""
