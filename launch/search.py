@@ -5,6 +5,8 @@ laso search --images=photos --query='a.jpg - (b.jpg & c.jpg)'
 A name is a path, or the end of the path of one of --images. Put one with spaces or signs in double quotes.
 """
 
+import sys
+
 from absl import flags
 
 from laso_tf import cli
@@ -37,6 +39,7 @@ def main() -> None:
         )
         for answer in answers
     ]
+    sys.stdout.reconfigure(errors="surrogateescape")  # type: ignore[union-attr]  # File names need not be UTF-8.
     print("\n\n".join(listings))
     if _GALLERY.value:
         sections = [answer.section() for answer in answers]

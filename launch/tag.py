@@ -32,6 +32,7 @@ def main() -> None:
     request = Request(
         _TAGGER.value, _IMAGES.value, _OUTPUT.value, _FORMAT.value, _XMP.value, _GALLERY.value, _TRUTH.value
     )
+    sys.stdout.reconfigure(errors="surrogateescape")  # type: ignore[union-attr]  # File names need not be UTF-8.
     job = Job(request, _open_store())
     print(job.run(), file=sys.stderr if request.prints_tags else sys.stdout)
     if job.sidecars_failed:
