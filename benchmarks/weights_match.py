@@ -29,7 +29,8 @@ def main() -> None:
         given, computed = f"{folder}/pixels.npy", f"{folder}/features.npz"
         np.save(given, pixels)
         subprocess.run(
-            [_PEER.value, pathlib.Path(__file__).with_name("source_models.py"), given, computed], check=True
+            [_PEER.value, pathlib.Path(__file__).with_name("torch_peers.py"), "features", given, computed],
+            check=True,
         )
         expected = dict(np.load(computed))
     for name in dict.fromkeys(key.split()[0] for key in expected):

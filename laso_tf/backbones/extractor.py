@@ -7,18 +7,21 @@ import itertools
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
 from laso_tf import progress
-from laso_tf.backbones import engines
+from laso_tf.backbones import engines, sharing
 from laso_tf.backbones.backbone import Backbone
 from laso_tf.backbones.store import FeatureStore
 from laso_tf.data import images as image_files
 from laso_tf.data.augmentation import load_augmented
 from laso_tf.data.refs import ImageRef, digest_of
 from laso_tf.errors import UserError
+
+if TYPE_CHECKING:
+    from laso_tf.cluster import Cluster
 
 Outputs = dict[str, np.ndarray]
 Item = TypeVar("Item")
@@ -53,6 +56,13 @@ class Extractor:
         self._loaded: list[engines.Engine] = []  # A list, so that `augmented` copies share it.
         self._lock = threading.Lock()
         self._view: int | None = None
+        self._cluster: Cluster | None = None
+
+    def shared(self, cluster: "Cluster") -> "Extractor":
+        """An extractor that divides its work among the workers, which must all make the same calls to it."""
+        other = copy.copy(self)
+        other._cluster = cluster if cluster.workers > 1 else None
+        return other
 
     def augmented(self, view: int) -> "Extractor":
         """An extractor of each image's `view`-th random crop, turn and flip, which is stored like the rest."""
@@ -137,15 +147,23 @@ class Extractor:
         results: dict[str, np.ndarray | str] = {
             digest: array for digest, array in zip(distinct, stored, strict=True) if array is not None
         }
-        if missing := [digest for digest in distinct if digest not in results]:
-            computed = dict(
-                zip(missing, self.compute(map(distinct.__getitem__, missing), self._load), strict=True)
-            )
+        missing = [digest for digest in distinct if digest not in results]
+
+        def compute(chosen: list[str]) -> sharing.Computed:
+            outputs = self.compute((distinct[digest] for digest in chosen), self._load) if chosen else ()
+            return dict(zip(chosen, outputs, strict=True))
+
+        computed = (
+            sharing.compute_together(self._cluster, distinct, missing, compute)
+            if self._cluster
+            else compute(missing)
+        )
+        if computed:
             self.store.put(
                 self._key, {d: value for d, value in computed.items() if not isinstance(value, str)}
             )
-            for digest, value in computed.items():
-                results[digest] = value if isinstance(value, str) else np.atleast_2d(value[output])
+        for digest, value in computed.items():
+            results[digest] = value if isinstance(value, str) else np.atleast_2d(value[output])
         return [
             (image if image.digest else dataclasses.replace(image, digest=digest), results[digest])
             if isinstance(digest, str)

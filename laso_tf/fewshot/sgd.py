@@ -1,17 +1,19 @@
 """The LaSO paper's few-shot classifier: linear, trained for 40 epochs of SGD on an augmented episode."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import scipy.special
 
 from laso_tf.fewshot.augmentations import AUGMENTATIONS, Samples, originals
+from laso_tf.fewshot.features import unit
 from laso_tf.fewshot.task import Task
 
 EPOCHS = 40
 SYNTHESIZED = 64  # In each epoch, beside the episode's own images.
 BATCH = 16
-RATES = (0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0)
+RATES = (0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0)
+BIAS = -4.0  # Fixed: a label is rare, and a learned bias did worse on practice tasks.
 
 
 def best_rate(practice: Task, method: str, shots: int) -> float:
@@ -23,13 +25,13 @@ def best_rate(practice: Task, method: str, shots: int) -> float:
 
 
 def scores(task: Task, method: str, shots: int, rates: Sequence[float]) -> Iterator[np.ndarray]:
-    """For each episode, the (rates, test images, labels) logits."""
-    centre = task.run.heads.embed(task.training_vectors).mean(axis=0)
-    test = _directions(task.run.heads.embed(task.test_vectors), centre)
+    """For each episode, the (rates, test images, labels) scores."""
+    prepare = _preparation(task)
+    test = prepare(task.run.heads.embed(task.test_vectors))
     for number, rows in enumerate(task.episodes[shots]):
         real = originals(task, rows)
         made = AUGMENTATIONS[method](task, rows, EPOCHS * SYNTHESIZED, np.random.default_rng([shots, number]))
-        features = _directions(np.concatenate([real.features, made.features]), centre)
+        features = prepare(np.concatenate([real.features, made.features]))
         samples = Samples(features, np.concatenate([real.targets, made.targets]))
         weights = train(samples, _batches(len(rows), np.random.default_rng(number)), rates)
         yield (test @ weights).reshape(len(test), len(rates), -1).transpose(1, 0, 2)
@@ -42,7 +44,7 @@ def train(samples: Samples, batches: Iterator[np.ndarray], rates: Sequence[float
     weights = np.zeros((samples.features.shape[1], targets.shape[1]), np.float32)
     for rows in batches:
         x = samples.features[rows]
-        error = scipy.special.expit(x @ weights) - targets[rows]
+        error = scipy.special.expit(x @ weights + BIAS) - targets[rows]
         error[np.isnan(error)] = 0
         weights -= x.T @ (error * steps)
     return weights
@@ -54,8 +56,11 @@ def _batches(real: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
         yield from np.array_split(rows, -(-len(rows) // BATCH))
 
 
-def _directions(features: np.ndarray, centre: np.ndarray) -> np.ndarray:
-    """Centred features of length 1, with a last column of ones for the bias."""
-    centred = features - centre
-    unit = centred / np.maximum(np.linalg.norm(centred, axis=1, keepdims=True), 1e-12)
-    return np.column_stack([unit, np.ones(len(unit))]).astype(np.float32)
+def _preparation(task: Task) -> Callable[[np.ndarray], np.ndarray]:
+    """Centres features and gives them length 1. Non-negative ones are first evened out by a square root."""
+
+    def even(features: np.ndarray) -> np.ndarray:
+        return features if task.run.config.signed else np.sqrt(np.maximum(features, 0))
+
+    centre = even(task.run.heads.embed(task.training_vectors)).mean(axis=0)
+    return lambda features: unit(even(features) - centre).astype(np.float32)

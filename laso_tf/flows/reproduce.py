@@ -17,7 +17,7 @@ from laso_tf.runs import results
 from laso_tf.runs.config import RunConfig
 from laso_tf.runs.run import Run
 from laso_tf.training import trainer
-from laso_tf.training.cluster import Cluster
+from laso_tf.cluster import Cluster
 
 
 def ablation(config: RunConfig, seeds: int) -> dict[str, RunConfig]:

@@ -10,6 +10,7 @@ from matplotlib.ticker import MaxNLocator
 Curves = Mapping[str, tuple[Sequence[float], Sequence[float]]]
 """The x and y values of each named line."""
 
+_FLOOR = 1e-7  # On a log scale, a loss that is zero but for rounding would flatten all the others.
 _CURVE_TITLES = {"loss": "Training losses", "learning_rate": "Learning rates", "mAP": "mAP", "iou@1": "IoU@1"}
 
 
@@ -43,7 +44,7 @@ def training_curves(history: Sequence[Mapping[str, float]]) -> dict[str, str]:
             if points := [
                 (logs["epoch"], logs[name])
                 for logs in history
-                if name in logs and (logs[name] > 0 or not log)
+                if name in logs and (logs[name] > _FLOOR or not log)
             ]:
                 curves[name.split("/")[1]] = ([x for x, _ in points], [y for _, y in points])
         if curves:

@@ -20,7 +20,7 @@ from laso_tf.evaluation import logistic
 from laso_tf.runs.config import RunConfig
 from laso_tf.runs.heads import Heads
 from laso_tf.training import concepts
-from laso_tf.training.cluster import Cluster
+from laso_tf.cluster import Cluster
 from laso_tf.training.model import LasoModel
 
 

@@ -10,7 +10,7 @@ from laso_tf.data.augmentation import load_augmented
 from laso_tf.data.split import Split
 from laso_tf.errors import UserError
 from laso_tf.runs.config import RunConfig
-from laso_tf.training.cluster import Cluster
+from laso_tf.cluster import Cluster
 
 
 class Batches:

@@ -25,7 +25,7 @@ from laso_tf.runs.run import Run
 from laso_tf.training import assembly, checkpoints, folder, loop
 from laso_tf.training.batches import Batches
 from laso_tf.training.callbacks import Checkpointer, Logger, Monitor
-from laso_tf.training.cluster import Cluster
+from laso_tf.cluster import Cluster
 from laso_tf.training.model import LasoModel
 from laso_tf.training.schedule import RateSchedule, Timetable
 
@@ -63,7 +63,7 @@ def train(
         model, heads, position = _fit(run, parts, store, cluster, groups)
         if cluster.is_chief:
             run = _finish(dataclasses.replace(run, history=position.history), parts, store, model, heads)
-        cluster.gather(0)
+        cluster.exchange()
     return run
 
 
@@ -80,12 +80,12 @@ def _fit(
         assembly.save_backbone(run.backbone.weights, None, config)
     if cluster.is_chief:
         run.save()
-    cluster.gather(0)
+    cluster.exchange()
     extractor = None if config.joint else Extractor(run.backbone, store)
-    vectors = extractor.vectors(split.images) if extractor else None
+    vectors = extractor.shared(cluster).vectors(split.images) if extractor else None
     model, heads = assembly.assemble(config, cluster, split, extractor)
     position = checkpoints.restore(run.file(checkpoints.CHECKPOINT), model)
-    if len(set(cluster.gather(position.step))) > 1:
+    if not cluster.agree(position.step):
         raise UserError(
             f"The workers see different checkpoints in {run.path}. Give them one shared --output."
         )

@@ -21,8 +21,9 @@ def task(trained_run):
 
 def test_one_step_by_hand_for_each_rate_and_not_for_an_unknown_label():
     samples = Samples.of(np.float32([[2, 1]]), np.array([[1, -1]]))
-    weights = sgd.train(samples, iter([np.array([0])]), [16, 32])  # The error is 1/2, and a batch is 16.
-    np.testing.assert_allclose(weights, [[1, 0, 2, 0], [0.5, 0, 1, 0]])
+    weights = sgd.train(samples, iter([np.array([0])]), [16, 32])  # A batch is 16.
+    error = 1 - 1 / (1 + np.exp(4))
+    np.testing.assert_allclose(weights, error * np.array([[2, 0, 4, 0], [1, 0, 2, 0]]), rtol=1e-5)
 
 
 @pytest.mark.parametrize("method", AUGMENTATIONS)

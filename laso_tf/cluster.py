@@ -1,9 +1,10 @@
-"""The devices and machines that train together."""
+"""The devices and machines that work together."""
 
 import dataclasses
 import os
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from laso_tf.errors import UserError
@@ -11,10 +12,10 @@ from laso_tf.errors import UserError
 
 @dataclasses.dataclass(frozen=True)
 class Cluster:
-    """A distribution strategy, and whether this process is the one that writes."""
+    """A distribution strategy, and this process's place among the workers. The first is the chief."""
 
     strategy: Any
-    is_chief: bool = True
+    rank: int = 0
     workers: int = 1
 
     @classmethod
@@ -26,9 +27,8 @@ class Cluster:
                 jobs = resolver.cluster_spec().as_dict()
                 workers = len(jobs.get("chief", ())) + len(jobs.get("worker", ()))
                 if workers > 1:
-                    chief = ("chief" if "chief" in jobs else "worker", 0)
-                    is_chief = (resolver.task_type, resolver.task_id) == chief
-                    return cls(tf.distribute.MultiWorkerMirroredStrategy(resolver), is_chief, workers)
+                    rank = resolver.task_id + (resolver.task_type == "worker" and "chief" in jobs)
+                    return cls(tf.distribute.MultiWorkerMirroredStrategy(resolver), rank, workers)
             except (AttributeError, TypeError, ValueError) as error:
                 raise UserError(f"TF_CONFIG describes no cluster ({error}). Mend it or unset it.") from error
         if tf.config.list_logical_devices("GPU"):
@@ -45,9 +45,24 @@ class Cluster:
     def replicas(self) -> int:
         return int(self.strategy.num_replicas_in_sync)
 
-    def gather(self, value: int) -> list[int]:
-        """Every replica's value. It waits for all the workers, so it also serves as a barrier."""
+    @property
+    def is_chief(self) -> bool:
+        return self.rank == 0
+
+    def exchange(self, message: bytes = b"") -> list[bytes]:
+        """Every worker's message, by rank. It waits for all of them, so it also serves as a barrier."""
         if self.workers == 1:
-            return [value]
-        values = self.strategy.run(lambda: tf.constant([value], tf.int64))
-        return list(self.strategy.gather(values, axis=0).numpy())
+            return [message]
+        # Collectives take no bytes, so the message travels as 64-bit words, after its length.
+        words = np.r_[len(message), np.frombuffer(message + bytes(-len(message) % 8), "<i8")]
+        rest = self.strategy.gather(self.strategy.run(lambda: tf.constant(words)), axis=0).numpy()
+        messages = []
+        while len(rest):
+            end = 1 + (rest[0] + 7) // 8
+            messages.append(rest[1:end].astype("<i8").tobytes()[: rest[0]])
+            rest = rest[end:]
+        return messages[:: self.replicas // self.workers]
+
+    def agree(self, value: int) -> bool:
+        """Whether all the workers have this value."""
+        return len(set(self.exchange(str(value).encode()))) == 1

@@ -1,0 +1,119 @@
+"""The PyTorch side of the benchmarks. It runs in the environment of benchmarks/requirements.txt.
+
+python benchmarks/torch_peers.py features PIXELS.npy OUTPUT.npz
+python benchmarks/torch_peers.py extract BACKBONE FOLDER     prints images a second
+python benchmarks/torch_peers.py step                        prints steps a second
+"""
+
+import pathlib
+import sys
+import time
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import nn
+from torch.nn import functional
+
+
+def backbone(name: str) -> nn.Module:
+    if name == "dinov2_small":
+        import transformers
+
+        return transformers.AutoModel.from_pretrained("facebook/dinov2-small").eval()
+    import timm
+
+    return timm.create_model(f"{name}.a1_in1k", pretrained=True, num_classes=0).eval()
+
+
+def standardised(pixels: torch.Tensor) -> torch.Tensor:
+    """From (n, height, width, 3) bytes; the result is channels-last in memory."""
+    mean, std = torch.tensor([0.485, 0.456, 0.406]), torch.tensor([0.229, 0.224, 0.225])
+    return ((pixels / 255 - mean) / std).permute(0, 3, 1, 2)
+
+
+def features(pixels_path: str, output_path: str) -> None:
+    images = standardised(torch.from_numpy(np.load(pixels_path)))
+    with torch.inference_mode():
+        outputs = {f"{name} vector": backbone(name)(images) for name in ("resnet18", "resnet34", "resnet50")}
+        tokens = backbone("dinov2_small")(images).last_hidden_state
+        outputs["dinov2_small vector"] = torch.cat([tokens[:, 0], tokens[:, 1:].mean(dim=1)], dim=1)
+        outputs["dinov2_small patches"] = (
+            tokens[:, 1:].reshape(-1, 8, 2, 8, 2, 384).mean(dim=(2, 4)).flatten(1, 2)
+        )
+    np.savez(output_path, **{name: value.numpy() for name, value in outputs.items()})
+
+
+def load(paths: list[pathlib.Path]) -> torch.Tensor:
+    resized = [Image.open(path).convert("RGB").resize((224, 224), Image.Resampling.BICUBIC) for path in paths]
+    return torch.from_numpy(np.stack(resized))
+
+
+def seconds(work: Callable[[], object], bfloat16: bool) -> float:
+    start = time.perf_counter()
+    with torch.autocast("cpu", torch.bfloat16, enabled=bfloat16):
+        work()
+    return time.perf_counter() - start
+
+
+def extract(name: str, folder: str) -> None:
+    model, paths = (
+        backbone(name).to(memory_format=torch.channels_last),
+        sorted(pathlib.Path(folder).iterdir()),
+    )
+    loader = torch.utils.data.DataLoader(paths, batch_size=16, num_workers=2, collate_fn=load)
+    sample = standardised(load(paths[:16]))
+    with torch.inference_mode():
+        bfloat16 = min(
+            (False, True), key=lambda on: min(seconds(lambda: model(sample), on) for _ in range(2))
+        )
+        print(len(paths) / seconds(lambda: [len(model(standardised(batch))) for batch in loader], bfloat16))
+
+
+def step() -> None:
+    """The step of the coco_mlp recipe: the same layers, batch, losses and optimizers."""
+
+    def block(inputs: int) -> list[nn.Module]:
+        return [nn.Linear(inputs, 1024, bias=False), nn.BatchNorm1d(1024), nn.LeakyReLU(0.2), nn.Dropout(0.5)]
+
+    networks = nn.ModuleList(
+        nn.Sequential(*block(4096), *block(1024), nn.Linear(1024, 2048), nn.ReLU()) for _ in range(3)
+    )
+    classifier, x, labels = nn.Linear(2048, 64), torch.rand(512, 2048), (torch.rand(512, 64) < 0.05).float()
+    optimizers = [torch.optim.Adam(part.parameters()) for part in (classifier, networks)]
+
+    def entropy(logits: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+        return functional.binary_cross_entropy_with_logits(logits.float(), targets, reduction="sum") / 512
+
+    def once(bfloat16: bool) -> None:
+        y, others = x.roll(256, 0), labels.roll(256, 0)
+        with torch.autocast("cpu", torch.bfloat16, enabled=bfloat16):
+            both, only = (network(torch.cat([x, y], 1)).float() for network in networks[:2])
+            either, rebuilt = (
+                networks[2](torch.cat([torch.cat([x, only]), torch.cat([y, both])], 1)).float().chunk(2)
+            )
+        loss = 2 * entropy(classifier(x), labels) + 2 * functional.mse_loss(rebuilt, x)
+        loss = loss + sum(functional.mse_loss(z, z.roll(256, 0)) for z in (both, either))
+        for z, targets in (
+            (both, labels * others),
+            (only, labels * (1 - others)),
+            (either, labels.maximum(others)),
+        ):
+            loss = loss + entropy(
+                functional.linear(z, classifier.weight.detach(), classifier.bias.detach()), targets
+            )
+        loss.backward()
+        for optimizer in optimizers:
+            optimizer.step()
+            optimizer.zero_grad()
+
+    def rate(bfloat16: bool) -> float:
+        once(bfloat16)
+        return 10 / seconds(lambda: [once(bfloat16) for _ in range(10)], False)
+
+    print(max(map(rate, (False, True))))
+
+
+if __name__ == "__main__":
+    {"features": features, "extract": extract, "step": step}[sys.argv[1]](*sys.argv[2:])

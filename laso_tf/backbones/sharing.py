@@ -1,0 +1,46 @@
+"""Divides the extraction of features among several machines, each with its own store."""
+
+import io
+import json
+from collections.abc import Callable, Collection, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from laso_tf.cluster import Cluster
+
+Computed = dict[str, dict[str, np.ndarray] | str]
+"""By digest: the backbone's outputs, or the reason why there are none."""
+
+
+def compute_together(
+    cluster: "Cluster",
+    held: Collection[str],
+    missing: Sequence[str],
+    compute: Callable[[list[str]], Computed],
+) -> Computed:
+    """Gives the features of `missing`. Every worker must call it, with the digests of the images that it has."""
+    lists = [json.loads(message) for message in cluster.exchange(json.dumps([list(held), missing]).encode())]
+    everywhere = set.intersection(*(set(has) for has, _ in lists))
+    wanted = sorted(everywhere & {digest for _, lacks in lists for digest in lacks})
+    own = compute(wanted[cluster.rank :: cluster.workers])
+    found: Computed = dict(own)
+    if wanted:
+        arrays = {
+            f"{d} {name}": a
+            for d, outputs in own.items()
+            if not isinstance(outputs, str)
+            for name, a in outputs.items()
+        }
+        packed = io.BytesIO()
+        np.savez(packed, allow_pickle=False, **arrays)
+        received: dict[str, dict[str, np.ndarray]] = {}
+        for message in cluster.exchange(packed.getvalue()):
+            for key, array in np.load(io.BytesIO(message)).items():
+                digest, name = key.split()
+                received.setdefault(digest, {})[name] = array
+        found.update(received)
+    # What is left was unreadable elsewhere, or is not there at all.
+    found |= compute([digest for digest in missing if digest not in found])
+    return {digest: found[digest] for digest in missing}
