@@ -41,7 +41,8 @@ def create_app(workspace: Workspace, token: str | None = None) -> flask.Flask:
             return {"ready": False, **workspace.status.current}
         with done.session.lock:
             labels, saved = list(done.session.topics), not (done.session.stale or done.saver.busy)
-        pool = {"images": len(done.session.collection.images), "labels": labels, "first": done.first}
+        first = done.first if done.first in labels else next(iter(labels), None)
+        pool = {"images": len(done.session.collection.images), "labels": labels, "first": first}
         return {"ready": True, **pool, "saved": saved, "failure": done.saver.failure}
 
     @app.post("/api/view")
@@ -51,6 +52,11 @@ def create_app(workspace: Workspace, token: str | None = None) -> flask.Flask:
     @app.post("/api/labels")
     def add_label() -> dict[str, Any]:
         return view(ready().session.add_label(_text("label")))
+
+    @app.post("/api/remove")
+    def remove_label() -> dict[str, Any]:
+        ready().session.remove_label(_text("label"))
+        return {}
 
     @app.post("/api/answers")
     def answer() -> dict[str, Any]:

@@ -18,8 +18,9 @@ BEGIN;
 CREATE TABLE IF NOT EXISTS actions (
     id TEXT PRIMARY KEY, label TEXT NOT NULL, undoable INTEGER NOT NULL);
 CREATE TABLE IF NOT EXISTS changes (
-    number INTEGER PRIMARY KEY, action TEXT NOT NULL, label TEXT NOT NULL, digest TEXT NOT NULL, image TEXT NOT NULL,
-    answer TEXT NOT NULL, previous TEXT NOT NULL, asked INTEGER NOT NULL, saved INTEGER NOT NULL DEFAULT 0);
+    number INTEGER PRIMARY KEY AUTOINCREMENT, action TEXT NOT NULL, label TEXT NOT NULL, digest TEXT NOT NULL,
+    image TEXT NOT NULL, answer TEXT NOT NULL, previous TEXT NOT NULL, asked INTEGER NOT NULL,
+    saved INTEGER NOT NULL DEFAULT 0);
 CREATE INDEX IF NOT EXISTS changes_by_action ON changes (action);
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
@@ -65,6 +66,11 @@ class Journal:
             db.execute("UPDATE actions SET undoable = 0 WHERE id = ?", (undoes,))
             rows = [(action, *dataclasses.astuple(change)) for change in changes]
             db.executemany(f"INSERT INTO changes (action, {_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
+
+    def drop(self, label: str) -> None:
+        with self._transaction() as db:
+            for table in "actions", "changes":
+                db.execute(f"DELETE FROM {table} WHERE label = ?", (label,))
 
     def last_action(self, label: str) -> str | None:
         """The latest that can be undone."""

@@ -67,6 +67,16 @@ class Session:
             self._touch(name)
         return name
 
+    def remove_label(self, label: str) -> None:
+        """Only one with no yes or no can go, such as a slip in typing."""
+        with self.lock:
+            if self._find(label).refiner.rows:
+                raise UserError(f"{label!r} has answers, so it stays. Undo them first.")
+            self.journal.drop(label)
+            del self.topics[label]
+            self._warm.pop(label, None)
+            self._touch(label)
+
     def answer(self, label: str, action: str, answers: Mapping[str, str], asked: bool = True) -> None:
         """`answers` are by digest. An action that comes twice counts once, and so does an answer."""
         with self.lock:

@@ -8,6 +8,9 @@ from laso_tf.active.strategies.default import Default
 from laso_tf.labelling.collection import Collection
 from laso_tf.labelling.journal import NO, OPEN, SKIP, YES
 
+Lesson = tuple[Refiner, np.ndarray, np.ndarray, np.ndarray]
+"""The arguments of `finishing.finish`."""
+
 
 class Topic:
     """`answers` maps rows to yes, no or skip, oldest first. `picked` are the rows that were not questions."""
@@ -65,7 +68,7 @@ class Topic:
             self._change = step, settling.change(self.refiner)
         return self._change[1]
 
-    def lesson(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Copies of the answered rows, of which were yes, and of which were questions."""
+    def lesson(self) -> Lesson:
+        """The answers are copied, so another thread may work on it while more come."""
         rows = np.array(self.refiner.rows, int)
-        return rows, self.refiner.yes, ~np.isin(rows, list(self.picked))
+        return self.refiner, rows, self.refiner.yes, ~np.isin(rows, list(self.picked))

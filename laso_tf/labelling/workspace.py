@@ -17,7 +17,7 @@ from laso_tf.data.options import ReadOptions
 from laso_tf.data.refs import ImageRef
 from laso_tf.errors import UserError
 from laso_tf.fewshot import background
-from laso_tf.labelling import collection, journal
+from laso_tf.labelling import collection, journal, saver
 from laso_tf.labelling.collection import Collection
 from laso_tf.labelling.dialog import Dialog
 from laso_tf.labelling.saver import Saver
@@ -66,10 +66,10 @@ class Workspace:
         self._names = [label_name(name) for name in request.names]
         self._lock = filelock.FileLock(os.path.join(request.output, _LOCK), thread_local=False)
         folder.check_output(request.output)
-        self._resumed = folder.is_tagger(request.output)
-        if self._resumed:
+        self._manifest = saver.manifest(request.output)
+        if self._manifest:
             self._claim()
-        source = request.output if self._resumed else request.tagger
+        source = request.output if self._manifest else request.tagger
         self._old = folder.load(source) if source else None
         self._run = Run.open(request.run) if request.run else None
         self._extractor = Extractor(self._backbone(), store)
@@ -85,15 +85,8 @@ class Workspace:
         found = collection.distinct(found)
         self._check_count(len(found.images), "different, readable images")
         tagger = self._tagger(found.images)
-        with folder.lock(self.request.output):
-            if not self._resumed and folder.is_tagger(self.request.output):
-                raise UserError(
-                    f"Another command made a tagger in {self.request.output} meanwhile. Repeat this one."
-                )
-            if self._resumed and folder.load(self.request.output).examples.digests != self._old_digests:
-                raise UserError(f"Another command changed {self.request.output} meanwhile. Repeat this one.")
-            folder.save(tagger, self.request.output)
-            self._claim()
+        written = saver.replace_tagger(tagger, self.request.output, self._manifest)
+        self._claim()
         kept = journal.Journal(os.path.join(self.request.output, journal.FILE))
         absent = self._absent_examples(tagger.examples, kept, {str(image.digest) for image in found.images})
         images = Collection.of(self.request.images, found, absent, self._extractor, tagger.space, self.status)
@@ -101,15 +94,11 @@ class Workspace:
         labels = [*map(session.add_label, self._names), *session.topics]
         if labels:
             session.view(labels[0], 1)
-        saver = Saver(session, tagger, self.request.output, self._extractor)
-        self.ready = Ready(session, saver, Dialog(images, self._run), labels[0] if labels else None)
+        saving = Saver(session, tagger, self.request.output, written, self._extractor)
+        self.ready = Ready(session, saving, Dialog(images, self._run), labels[0] if labels else None)
 
     def release(self) -> None:
         self._lock.release(force=True)
-
-    @property
-    def _old_digests(self) -> list[str]:
-        return self._old.examples.digests if self._old else []
 
     def _absent_examples(self, examples: Examples, kept: journal.Journal, pooled: set[str]) -> Examples:
         """With the answered images that left the folder before the tagger had them. The store has their features."""
@@ -153,7 +142,10 @@ class Workspace:
                 raise UserError(f"{path} holds images with no labels. Give one --name for what they show.")
             images = sources.list_images(path)
             return self._names, images, np.full((len(images), 1), PRESENT)
-        labels, split = sources.read_examples(path, self.request.reading)
+        reading = self.request.reading
+        if os.path.isdir(path) and any(map(listing.has_image_suffix, files)):  # It has images of its own.
+            reading = dataclasses.replace(reading, images=None)
+        labels, split = sources.read_examples(path, reading)
         kept = np.flatnonzero((split.labels == PRESENT).any(axis=0))
         if not len(kept):
             raise UserError(

@@ -117,6 +117,26 @@ def test_every_image_can_be_answered(visit):
     page.save()
 
 
+def test_only_a_label_with_no_answers_can_be_removed(visit, tmp_path):
+    page = visit(names=["rnig", "ring"])
+    page.answer("a", ANSWERS)
+    page.save()
+    before = folder.load(tmp_path / "tagger").taught.detectors.vector[:, 1:]
+    assert "has answers" in page.post("remove", 400)["error"]
+    page.post("remove", label="rnig")
+    page.save()
+    np.testing.assert_array_equal(folder.load(tmp_path / "tagger").taught.detectors.vector, before)
+    assert visit().client.get("/api/status").json["labels"] == ["ring"]
+
+
+def test_it_starts_from_a_folder_for_each_label(visit, photos, tmp_path):
+    for number, label in enumerate(["ring", "ring", "disc"]):
+        (tmp_path / "few" / label).mkdir(parents=True, exist_ok=True)
+        shutil.move(photos / f"validation-{number:05d}.png", tmp_path / "few" / label)
+    page = visit(examples=str(tmp_path / "few"), reading=ReadOptions(images=str(photos)))
+    assert page.counts() == (2, 1, 0) and page.counts(label="disc") == (1, 2, 0)
+
+
 def test_refusals(visit, photos, tmp_path):
     visit()
     for request, message in [

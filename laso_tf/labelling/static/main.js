@@ -93,6 +93,7 @@ function listen() {
   for (const button of all("#views button")) button.onclick = single(() => open(button.dataset.view));
   for (const button of all(".undo")) button.onclick = single(undo);
   $("#send").onclick = single(() => send(grid.answers()));
+  $("#remove").onclick = single(async () => await post("remove", { label: state.label }) && location.reload());
   $("#invert").onclick = single(grid.invert);
   $("#add").onsubmit = async (event) => {
     event.preventDefault();
@@ -120,7 +121,7 @@ for (;; await pause(started ? 2000 : 300)) {
   if (status.stage) showProgress(status);
   if (!status.ready) continue;
   labels = status.labels;
-  $("#saved").textContent = status.saved ? "Tagger is up to date" : "Answers kept; tagger follows";
+  $("#saved").textContent = status.saved ? "Tagger is up to date" : "Answers are saved";
   if (!started) {
     started = true;
     listen();

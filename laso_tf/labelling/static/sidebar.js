@@ -9,6 +9,7 @@ export function show(state, correct) {
   $("#verdict-why").textContent = why;
   $("#settling-bar").value = share;
   $("#settling").classList.toggle("settled", state.settled);
+  $("#remove").hidden = state.counts.yes + state.counts.no > 0;
   $("#matches").replaceChildren(...state.matches.map((image) => tile(image)));
   $("#recent").replaceChildren(...state.recent.map((image) =>
     tile(image, single(() => correct(image, image.answer === "yes" ? "no" : "yes")))));
