@@ -1,6 +1,9 @@
-"""Small settings that many tests share."""
+"""Small settings, and ways to start commands, that many tests share."""
 
 import dataclasses
+import json
+import os
+import socket
 import subprocess
 import sys
 
@@ -34,3 +37,21 @@ def command(*arguments):
 
 def laso(*arguments, **options):
     return subprocess.run(command(*arguments), capture_output=True, text=True, timeout=900, **options)
+
+
+def on_two_workers(arguments_of):
+    """Runs `laso` as two workers on loopback, with the arguments for each one's index. Both must succeed."""
+    with socket.create_server(("127.0.0.1", 0)) as first, socket.create_server(("127.0.0.1", 0)) as second:
+        cluster = {"worker": [f"127.0.0.1:{server.getsockname()[1]}" for server in (first, second)]}
+    settings = [
+        json.dumps({"cluster": cluster, "task": {"type": "worker", "index": index}}) for index in range(2)
+    ]
+    workers = [
+        subprocess.Popen(command(*arguments_of(index)), env=os.environ | {"TF_CONFIG": setting})
+        for index, setting in enumerate(settings)
+    ]
+    try:
+        assert [worker.wait(timeout=400) for worker in workers] == [0, 0]
+    finally:
+        for worker in workers:
+            worker.kill()

@@ -104,6 +104,8 @@ class OpenVinoEngine:
         self._idle: queue.SimpleQueue[Any] = queue.SimpleQueue()
         for _ in range(cores()):
             self._idle.put(compiled.create_infer_request())
+        # OpenVINO's bindings can deadlock when two threads make the process's first call at once.
+        self(np.zeros((1, backbone.image_size, backbone.image_size, 3), np.uint8))
 
     def __call__(self, pixels: np.ndarray) -> dict[str, np.ndarray]:
         request = self._idle.get()

@@ -123,7 +123,7 @@ class Extractor:
         with progress.bar(None, f"{self.backbone.name} features", len(images), unit="image") as bar:
             for start in range(0, len(images), _CHUNK):
                 for row, (image, result) in enumerate(
-                    self._chunk(images[start : start + _CHUNK], output), start
+                    self.chunk(images[start : start + _CHUNK], output), start
                 ):
                     if isinstance(result, str):
                         bad.append((image, result))
@@ -138,7 +138,8 @@ class Extractor:
                     on_progress(len(kept) + len(bad))
         return kept, np.array(rows, int), arrays[: len(kept)], bad
 
-    def _chunk(self, images: Sequence[ImageRef], output: str) -> list[tuple[ImageRef, np.ndarray | str]]:
+    def chunk(self, images: Sequence[ImageRef], output: str) -> list[tuple[ImageRef, np.ndarray | str]]:
+        """For a few hundred images, with no progress bar: each one's (rows, width) `output`, or why it has none."""
         digests = self.store.digests(images)
         distinct = {
             digest: image for digest, image in zip(digests, images, strict=True) if isinstance(digest, str)

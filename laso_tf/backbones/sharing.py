@@ -24,23 +24,27 @@ def compute_together(
     lists = [json.loads(message) for message in cluster.exchange(json.dumps([list(held), missing]).encode())]
     everywhere = set.intersection(*(set(has) for has, _ in lists))
     wanted = sorted(everywhere & {digest for _, lacks in lists for digest in lacks})
-    own = compute(wanted[cluster.rank :: cluster.workers])
-    found: Computed = dict(own)
-    if wanted:
-        arrays = {
-            f"{d} {name}": a
-            for d, outputs in own.items()
-            if not isinstance(outputs, str)
-            for name, a in outputs.items()
-        }
-        packed = io.BytesIO()
-        np.savez(packed, allow_pickle=False, **arrays)
-        received: dict[str, dict[str, np.ndarray]] = {}
-        for message in cluster.exchange(packed.getvalue()):
-            for key, array in np.load(io.BytesIO(message)).items():
-                digest, name = key.split()
-                received.setdefault(digest, {})[name] = array
-        found.update(received)
+    found = compute(wanted[cluster.rank :: cluster.workers])
+    for message in cluster.exchange(pack(found)) if wanted else ():
+        found |= _unpack(message)
     # What is left was unreadable elsewhere, or is not there at all.
     found |= compute([digest for digest in missing if digest not in found])
     return {digest: found[digest] for digest in missing}
+
+
+def pack(computed: Computed) -> bytes:
+    readable = {digest: outputs for digest, outputs in computed.items() if not isinstance(outputs, str)}
+    arrays = {
+        f"{digest} {name}": array for digest, outputs in readable.items() for name, array in outputs.items()
+    }
+    packed = io.BytesIO()
+    np.savez(packed, allow_pickle=False, **arrays)
+    return packed.getvalue()
+
+
+def _unpack(message: bytes) -> dict[str, dict[str, np.ndarray]]:
+    features: dict[str, dict[str, np.ndarray]] = {}
+    for key, array in np.load(io.BytesIO(message)).items():
+        digest, name = key.split()
+        features.setdefault(digest, {})[name] = array
+    return features

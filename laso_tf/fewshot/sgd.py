@@ -1,6 +1,6 @@
 """The LaSO paper's few-shot classifier: linear, trained for 40 epochs of SGD on an augmented episode."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import scipy.special
@@ -26,12 +26,11 @@ def best_rate(practice: Task, method: str, shots: int) -> float:
 
 def scores(task: Task, method: str, shots: int, rates: Sequence[float]) -> Iterator[np.ndarray]:
     """For each episode, the (rates, test images, labels) scores."""
-    prepare = _preparation(task)
-    test = prepare(task.run.heads.embed(task.test_vectors))
+    test = _directions(task, task.run.heads.embed(task.test_vectors))
     for number, rows in enumerate(task.episodes[shots]):
         real = originals(task, rows)
         made = AUGMENTATIONS[method](task, rows, EPOCHS * SYNTHESIZED, np.random.default_rng([shots, number]))
-        features = prepare(np.concatenate([real.features, made.features]))
+        features = _directions(task, np.concatenate([real.features, made.features]))
         samples = Samples(features, np.concatenate([real.targets, made.targets]))
         weights = train(samples, _batches(len(rows), np.random.default_rng(number)), rates)
         yield (test @ weights).reshape(len(test), len(rates), -1).transpose(1, 0, 2)
@@ -56,11 +55,6 @@ def _batches(real: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
         yield from np.array_split(rows, -(-len(rows) // BATCH))
 
 
-def _preparation(task: Task) -> Callable[[np.ndarray], np.ndarray]:
-    """Centres features and gives them length 1. Non-negative ones are first evened out by a square root."""
-
-    def even(features: np.ndarray) -> np.ndarray:
-        return features if task.run.config.signed else np.sqrt(np.maximum(features, 0))
-
-    centre = even(task.run.heads.embed(task.training_vectors)).mean(axis=0)
-    return lambda features: unit(even(features) - centre).astype(np.float32)
+def _directions(task: Task, features: np.ndarray) -> np.ndarray:
+    """Features of length 1. Non-negative ones are first evened out by a square root."""
+    return unit(features if task.run.config.signed else np.sqrt(np.maximum(features, 0)))

@@ -7,6 +7,7 @@ import keras
 
 from laso_tf import progress, storage
 from laso_tf.backbones.store import FeatureStore
+from laso_tf.cluster import Cluster
 from laso_tf.errors import UserError
 from laso_tf.evaluation import evaluator
 from laso_tf.evaluation.images import evaluation_images
@@ -17,7 +18,6 @@ from laso_tf.runs import results
 from laso_tf.runs.config import RunConfig
 from laso_tf.runs.run import Run
 from laso_tf.training import trainer
-from laso_tf.cluster import Cluster
 
 
 def ablation(config: RunConfig, seeds: int) -> dict[str, RunConfig]:

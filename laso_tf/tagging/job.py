@@ -2,10 +2,12 @@
 
 import collections
 import dataclasses
+import os
 import sys
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
-from laso_tf import progress
+from laso_tf import progress, quiet
 from laso_tf.backbones.extractor import Extractor
 from laso_tf.backbones.store import FeatureStore
 from laso_tf.data import sources
@@ -16,6 +18,9 @@ from laso_tf.tagging import folder, formats, gallery, outputs, stream, xmp
 from laso_tf.tagging.showcase import Showcase
 from laso_tf.tagging.stream import Tags
 from laso_tf.tagging.truth import Truth
+
+if TYPE_CHECKING:
+    from laso_tf.cluster import Cluster
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,7 +44,7 @@ class Job:
     """Making one checks the request, so that a mistake shows before the long work."""
 
     def __init__(self, request: Request, store: FeatureStore) -> None:
-        self.request = request
+        self.request, self.cluster = request, _cluster()
         self.format = formats.choose(request.format, request.output)
         if request.output:
             outputs.check(request.output, [known.signature for known in formats.FORMATS.values()])
@@ -52,13 +57,31 @@ class Job:
         self.tagger = folder.load(request.tagger)
         self.images = sources.list_images(request.images)
         self.extractor = Extractor(self.tagger.backbone, store)
+        if self.cluster and not self.cluster.agree(len(self.images)):
+            raise UserError(
+                f"The workers see different files in {request.images}. Give them all the same images."
+            )
+        self.shared_extractor = self.extractor.shared(self.cluster) if self.cluster else self.extractor
         self.truth = Truth.read(request.truth, request.images, self.tagger) if request.truth else None
         self.showcase = Showcase(self.tagger) if request.gallery else None
         self.counts = collections.Counter[str]()
         self.tagged = self.bare = self.sidecars_changed = self.sidecars_failed = 0
 
     def run(self) -> str:
-        """Writes the outputs, and gives a summary."""
+        """Writes the outputs, and gives a summary. Of several workers, only the chief writes."""
+        if self.cluster and not self.cluster.is_chief:
+            collections.deque(
+                stream.stream(self.tagger, self.images, self.shared_extractor, lambda *_: None), 0
+            )
+            summary = "Did this worker's share; the chief writes the tags."
+        else:
+            self._write()
+            summary = self._summary()
+        if self.cluster:
+            self.cluster.exchange()
+        return summary
+
+    def _write(self) -> None:
         request, cache = self.request, self.extractor.store.folder
         if request.output:
             with outputs.writing(request.output, cache) as file:
@@ -70,10 +93,9 @@ class Job:
         if request.gallery and self.showcase:
             sections = self.showcase.sections(self.extractor, self.counts, self.tagged)
             gallery.write(request.gallery, f"Tags of {request.images}", sections, cache)
-        return self._summary()
 
     def _tags(self) -> Iterator[Tags]:
-        for tags in stream.stream(self.tagger, self.images, self.extractor, stream.note_skipped):
+        for tags in stream.stream(self.tagger, self.images, self.shared_extractor, stream.note_skipped):
             self.tagged += 1
             self.bare += not tags.labels
             self.counts.update(tags.labels)
@@ -111,3 +133,13 @@ class Job:
         parts += [f"Added keywords to {self.sidecars_changed:,} sidecars."] if self.request.xmp else []
         parts += [f"Saved {path}" for path in (self.request.output, self.request.gallery) if path]
         return "\n".join(parts)
+
+
+def _cluster() -> "Cluster | None":
+    """TensorFlow is loaded only if `TF_CONFIG` may name other machines."""
+    if not os.environ.get("TF_CONFIG"):
+        return None
+    quiet.load_tensorflow()
+    from laso_tf.cluster import Cluster
+
+    return Cluster.detect()

@@ -68,7 +68,7 @@ def _readable(
     extractor: Extractor, images: Sequence[ImageRef], output: str, skip: Callable[[ImageRef, str], None]
 ) -> list[tuple[ImageRef, np.ndarray]]:
     found = []
-    for image, result in extractor._chunk(images, output):  # Its public methods would each draw a bar.
+    for image, result in extractor.chunk(images, output):
         if isinstance(result, str):
             skip(image, result)
         else:

@@ -14,13 +14,13 @@ import scipy.special
 from laso_tf import storage
 from laso_tf.backbones.backbone import SCRATCH
 from laso_tf.backbones.extractor import Extractor
+from laso_tf.cluster import Cluster
 from laso_tf.data.labels import PRESENT, UNKNOWN
 from laso_tf.data.split import Split
 from laso_tf.evaluation import logistic
 from laso_tf.runs.config import RunConfig
 from laso_tf.runs.heads import Heads
 from laso_tf.training import concepts
-from laso_tf.cluster import Cluster
 from laso_tf.training.model import LasoModel
 
 

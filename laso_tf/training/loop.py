@@ -7,9 +7,9 @@ import keras
 import tensorflow as tf
 
 from laso_tf import progress
+from laso_tf.cluster import Cluster
 from laso_tf.training.batches import Batches
 from laso_tf.training.checkpoints import NotFinite, Position
-from laso_tf.cluster import Cluster
 from laso_tf.training.model import LasoModel, Tensors
 from laso_tf.training.schedule import Timetable
 

@@ -164,8 +164,9 @@ class LasoModel(keras.Model):
 def _retrieval_loss(features: Any, labels: Any, results: Tensors, expected: Tensors) -> Any:
     """Retrieves from the images of the whole global batch, so that the number of devices does not matter."""
     replicas, count = tf.distribute.get_replica_context(), features.shape[0]
+    total = count * replicas.num_replicas_in_sync
     images, image_labels = replicas.all_gather([features, labels], axis=0)
-    own = ops.one_hot(replicas.replica_id_in_sync_group * count + tf.range(count), images.shape[0])
+    own = ops.one_hot(replicas.replica_id_in_sync_group * count + tf.range(count), total)
     left_out = own + _swap_halves(own)
     return sum(
         losses.retrieval_miss(results[op], expected[op], images, image_labels, left_out) for op in OPERATIONS

@@ -12,6 +12,7 @@ import tensorflow as tf
 from laso_tf import progress, storage
 from laso_tf.backbones.extractor import Extractor
 from laso_tf.backbones.store import FeatureStore
+from laso_tf.cluster import Cluster
 from laso_tf.data import images
 from laso_tf.data.dataset import Dataset
 from laso_tf.data.split import Split
@@ -25,7 +26,6 @@ from laso_tf.runs.run import Run
 from laso_tf.training import assembly, checkpoints, folder, loop
 from laso_tf.training.batches import Batches
 from laso_tf.training.callbacks import Checkpointer, Logger, Monitor
-from laso_tf.cluster import Cluster
 from laso_tf.training.model import LasoModel
 from laso_tf.training.schedule import RateSchedule, Timetable
 

@@ -1,9 +1,7 @@
 """Training as separate processes: killed, and as two workers on loopback."""
 
-import json
 import os
 import signal
-import socket
 import subprocess
 import sys
 
@@ -13,7 +11,7 @@ import pytest
 from laso_tf import storage
 from laso_tf.runs.run import Run
 from laso_tf.training import checkpoints, trainer
-from tests.examples import FROZEN, command, config, flags_of, laso
+from tests.examples import FROZEN, config, flags_of, laso, on_two_workers
 
 pytestmark = pytest.mark.slow
 
@@ -52,23 +50,9 @@ def test_killed_in_a_checkpoint_write(trained_run, scene_data, tmp_path):
     ids=["frozen", "joint"],
 )
 def test_two_workers_match_one(settings, scene_data, tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as first, socket.create_server(("127.0.0.1", 0)) as second:
-        cluster = {"worker": [f"127.0.0.1:{server.getsockname()[1]}" for server in (first, second)]}
-    workers = [
-        subprocess.Popen(
-            command(
-                "train", f"--data={scene_data.path}", f"--output={tmp_path / 'two'}", *flags_of(settings)
-            ),
-            env=os.environ
-            | {"TF_CONFIG": json.dumps({"cluster": cluster, "task": {"type": "worker", "index": index}})},
-        )
-        for index in range(2)
-    ]
-    try:
-        assert [worker.wait(timeout=600) for worker in workers] == [0, 0]
-    finally:
-        for worker in workers:
-            worker.kill()
+    on_two_workers(
+        lambda _: ["train", f"--data={scene_data.path}", f"--output={tmp_path / 'two'}", *flags_of(settings)]
+    )
     one, two = (
         trainer.train(settings, scene_data.path, str(tmp_path / "one")),
         Run.open(str(tmp_path / "two")),

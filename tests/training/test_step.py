@@ -4,11 +4,11 @@ import pytest
 import tensorflow as tf
 
 from laso_tf.backbones.extractor import Extractor
+from laso_tf.cluster import Cluster
 from laso_tf.runs.partition import partition
 from laso_tf.training import assembly, loop, losses
 from laso_tf.training.batches import Batches
 from laso_tf.training.checkpoints import Position
-from laso_tf.cluster import Cluster
 from laso_tf.training.schedule import RateSchedule, Timetable
 from tests.examples import config
 
