@@ -6,6 +6,7 @@ import gzip
 import io
 import os
 import re
+import unicodedata
 import zlib
 from collections.abc import Collection, Sequence
 
@@ -165,11 +166,13 @@ def _labels_in(cell: str, known: Collection[str]) -> list[str]:
 
 
 def _name_key(name: str) -> str:
-    return " ".join(name.casefold().replace("_", " ").split())
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
 
 
 def _id_key(name: str) -> str:
     """`photos/0061.jpg`, `61.0` and `61` are one image."""
     base = name.replace("\\", "/").rsplit("/", 1)[-1]
     stem = os.path.splitext(base)[0] if listing.has_image_suffix(base) else base
+    if re.fullmatch(r"\d\.\d+[eE]\+\d\d", stem):  # As NumPy and spreadsheets write numbers.
+        stem = f"{float(stem):f}"
     return re.sub(r"^0*(\d+)(\.0+)?$", r"\1", stem)

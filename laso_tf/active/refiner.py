@@ -4,6 +4,8 @@ It keeps two models. A quick one, moved a little after each answer, scores the p
 The thorough one, `detectors`, depends on the answers alone, and is what is measured and saved.
 """
 
+import functools
+
 import numpy as np
 import scipy.special
 
@@ -79,6 +81,15 @@ class Refiner(Learner):
         """What the quick model would give those rows with only the first `answers` answers."""
         weights = self._moved(np.array(self.rows[:answers], int), _THOROUGH_STEPS)
         return self._logits(self.pool.vectors[rows], self._patches[rows], weights)
+
+    def named_scores(self, rows: np.ndarray) -> np.ndarray:
+        """What the label's name alone gives those rows."""
+        self.scores  # noqa: B018
+        return self._logits(self.pool.vectors[rows], self._patches[rows], self._named)
+
+    @functools.cached_property
+    def _named(self) -> np.ndarray:
+        return self._first_guess(np.zeros(0, int), np.zeros(0, bool))
 
     def rest(self) -> None:
         """Frees the quick model, which is made again when it is wanted."""

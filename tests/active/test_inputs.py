@@ -45,7 +45,8 @@ def test_twelve_examples_find_the_label():
 
 
 @pytest.mark.parametrize(
-    "text", ["81\n61\n", "\ufeffid\r\n61\r\n\r\n 81 \r\n61", '"0061",,\n81.0,,\n', "a/img_61.jpg\nimg_81.jpg"]
+    "text",
+    ["81\n6.10e+01\n", "\ufeffid\r\n61\r\n\r\n 81 \r\n61", '"0061",,\n81.0,,\n', "a/img_61.jpg\nimg_81.jpg"],
 )
 def test_a_pool_as_people_write_it(file, text):
     assert lists.read_pool(file(text), TRAINING).tolist() == [1, 2]

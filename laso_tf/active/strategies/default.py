@@ -13,20 +13,27 @@ from laso_tf.active.strategies.base import Strategy
 
 CANDIDATES, DOUBTFUL, REMEMBERED = 60, 300, 150
 LEAN = 3.0  # The log-odds to look at while yes is in short supply.
-PATIENCE, SCARCE, EXPLORED = 4, 0.17, 600
+# Exploring begins after PATIENCE answers, while so few are yes that a person who is often WRONG might give them all.
+PATIENCE, WRONG, MARGIN = 3, 0.1, 1.2
+# Turns then go to the most (t)elling question, or explore (n)ear what the name suggests or (f)ar from it.
+LOST, DOUBTING = "nnft", "tntf"
+NEAR, EXPLORED = 0.15, 600
 
 
 class Default(Strategy[Refiner]):
     def _choose(self, count: int, closed: np.ndarray) -> np.ndarray:
         asked, yes = len(self.learner.rows), int(self.learner.yes.sum())
-        turns = np.arange(asked, asked + count)
-        # Of every three questions, two explore while there is no yes, and one while slips could explain them all.
-        of_three = 2 if not yes else int(yes < SCARCE * asked)
-        exploring = int((turns % 3 >= 3 - of_three).sum()) if asked >= PATIENCE else 0
-        if not yes and self.learner.names is None:
-            exploring = count
-        explored = self._unlike_any(exploring, closed)
-        return np.array([*explored, *self._most_telling(count - exploring, closed)], int)
+        scarce = yes < WRONG * asked + MARGIN * asked**0.5
+        if self.learner.names is None:
+            pattern = "f" if not yes else "tft" if scarce else "t"
+        elif asked < PATIENCE or not scarce:
+            pattern = "t"
+        else:
+            pattern = DOUBTING if yes else LOST
+        kinds = [pattern[turn % len(pattern)] for turn in range(asked, asked + count)]
+        near = self._unlike_any(kinds.count("n"), closed, NEAR)
+        far = self._unlike_any(kinds.count("f"), closed, 1.0)
+        return np.array([*self._most_telling(kinds.count("t"), closed), *near, *far], int)
 
     def _most_telling(self, count: int, closed: np.ndarray) -> list[int]:
         """Each pick is taken as answered when the next is made, so that a batch does not repeat itself."""
@@ -55,11 +62,13 @@ class Default(Strategy[Refiner]):
             among, outward = among - np.outer(shares, among[best]), outward - np.outer(shares, outward[best])
         return [int(row) for row in candidates[chosen]]
 
-    def _unlike_any(self, count: int, closed: np.ndarray) -> list[int]:
-        """The images that stand for most others which are unlike all that were answered. It closes them."""
+    def _unlike_any(self, count: int, closed: np.ndarray, share: float) -> list[int]:
+        """Of the `share` that fit the name best, those that stand for most images unlike any answered. It closes them."""
         if not count:
             return []
-        rows = self.rng.permutation(np.flatnonzero(~closed))[: max(EXPLORED, count)]
+        rows = self.rng.permutation(np.flatnonzero(~closed))[: max(int(EXPLORED / share), count)]
+        if share < 1:
+            rows = rows[np.argsort(-self.learner.named_scores(rows))[: max(int(share * len(rows)), count)]]
         vectors, chosen = self.learner.pool.vectors, list[int]()
         likeness = vectors[rows] @ vectors[rows].T
         covered = (vectors[rows] @ vectors[self.learner.rows[-EXPLORED:]].T).max(axis=1, initial=0)
