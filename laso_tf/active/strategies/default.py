@@ -63,7 +63,7 @@ class Default(Strategy[Refiner]):
         return [int(row) for row in candidates[chosen]]
 
     def _unlike_any(self, count: int, closed: np.ndarray, share: float) -> list[int]:
-        """Of the `share` that fit the name best, those that stand for most images unlike any answered. It closes them."""
+        """Of the `share` that fit the name best, closes and gives those most typical of what no answer covers."""
         if not count:
             return []
         rows = self.rng.permutation(np.flatnonzero(~closed))[: max(int(EXPLORED / share), count)]
