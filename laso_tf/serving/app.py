@@ -81,7 +81,6 @@ def _predict(model: Servable, limits: Limits) -> dict[str, Any]:
     if not isinstance(signature, str) or (specs := model.inputs(signature)) is None:
         names = ", ".join(name for name in model.signature_defs if model.inputs(name))
         raise exceptions.BadRequest(f"There is no such signature. Choose from: {names}.")
-    columns: dict[str, Any]
     if not is_upload:
         columns = protocol.read_inputs(body, sorted(specs))
     elif request.files and "images" in specs:
@@ -90,14 +89,15 @@ def _predict(model: Servable, limits: Limits) -> dict[str, Any]:
         raise exceptions.BadRequest(
             "Send images as files, to a signature that takes them: curl -F image=@a.jpg"
         )
+    inputs: dict[str, Any] = {}
     for name, values in columns.items():
         if len(values) > limits.instances:
             raise exceptions.RequestEntityTooLarge()
         if name == "images":
-            columns[name] = [file.read() for file in values] if is_upload else protocol.as_bytes(values)
+            inputs[name] = [file.read() for file in values] if is_upload else protocol.as_bytes(values)
         else:
-            columns[name] = protocol.as_matrix(values, name, specs[name].shape[1])
-    return protocol.response(model.predict(signature, columns), model.outputs(signature), "inputs" in body)
+            inputs[name] = protocol.as_matrix(values, name, specs[name].shape[1])
+    return protocol.response(model.predict(signature, inputs), model.outputs(signature), "inputs" in body)
 
 
 def _json_object(content: bytes) -> dict[str, Any]:

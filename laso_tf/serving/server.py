@@ -34,7 +34,7 @@ def serve(app: Any, listener: socket.socket, max_body: int, on_ready: Callable[[
     channels: dict[int, Any] = {}
     # waitress refuses on the header alone, in plain text, and a client that is still sending may see only a
     # reset. So it is kept for the grossly large, and the application refuses the rest in JSON.
-    server: Any = waitress.create_server(
+    server = waitress.create_server(  # type: ignore[attr-defined]
         app,
         channels,
         sockets=[listener],
