@@ -32,9 +32,21 @@ def describe(tagger: Tagger) -> str:
         parts.append("expected F1: a rough guess, often 0.1 to 0.2 off. `laso tag --truth` measures it.")
     if any(quality.found is None for quality in qualities):
         parts.append(f"A label with fewer than {ENOUGH_TO_CHECK} examples cannot be checked.")
+    if weak := [
+        repr(label) for label, quality in zip(tagger.labels, qualities, strict=True) if _is_weak(quality)
+    ]:
+        parts.append(
+            f"Do not rely on {', '.join(weak)} yet: most of the examples were missed. Add some that show it large "
+            "and clear, or answer questions in `laso label`. If the name says it plainly, try --names=trust."
+        )
     if not tagger.background:
         parts.append("Give --unlabelled a folder of your images: labels and thresholds get much better.")
     return "\n".join(parts)
+
+
+def _is_weak(quality: Quality) -> bool:
+    """A detector that misses its own examples also mistakes how common the label is, and so overrates its F1."""
+    return quality.found is not None and 2 * quality.found < quality.positives
 
 
 def _cells(quality: Quality) -> list[str]:
@@ -46,7 +58,7 @@ def _cells(quality: Quality) -> list[str]:
         "-"
         if quality.found is None or not quality.negatives
         else f"{quality.false_alarms}/{quality.negatives}",
-        "-" if quality.f1 is None else f"{quality.f1:.1f}",
+        "-" if quality.f1 is None else "low" if _is_weak(quality) else f"{quality.f1:.1f}",
         "-" if quality.share is None else f"{quality.share:.1%}",
         "-" if trust is None else "used" if trust > 0.7 else "partly" if trust > 0.2 else "unused",
     ]

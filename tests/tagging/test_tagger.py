@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import shutil
 
@@ -10,7 +11,7 @@ from laso_tf.errors import UserError
 from laso_tf.evaluation.precision import average_precision
 from laso_tf.fewshot import names
 from laso_tf.fewshot.background import Background
-from laso_tf.tagging import folder
+from laso_tf.tagging import folder, summary
 from laso_tf.tagging.examples import Examples
 from laso_tf.tagging.tagger import Tagger
 from tests.fewshot import world
@@ -128,3 +129,14 @@ def test_damage_is_named(tmp_path, damage, message):
     (tmp_path / "tagger.json").write_text(json.dumps(manifest))
     with pytest.raises(UserError, match=message):
         folder.load(str(tmp_path))
+
+
+def test_a_label_whose_examples_are_missed_gets_a_caution_and_no_estimate(background):
+    tagger = Tagger.fit(Backbone(), examples([0, 1]), background)
+    qualities = [
+        dataclasses.replace(q, found=found) for q, found in zip(tagger.taught.qualities, (1, 99), strict=True)
+    ]
+    printed = summary.describe(
+        dataclasses.replace(tagger, taught=dataclasses.replace(tagger.taught, qualities=qualities))
+    )
+    assert printed.count(" low ") == 1 and "Do not rely on 'thing 0' yet" in printed
