@@ -52,9 +52,16 @@ def calibrate(
         asked: whether it was picked before its label was known, as a question is.
         others: the unlabelled images' scores, which have a mean of 0 and a deviation of 1.
     """
+    # The optimizer's finite differences are far below float32's resolution, where they would be noise.
+    scores, others = scores.astype(np.float64), None if others is None else others.astype(np.float64)
     usual_slope, usual_middle, spread = _BLIND_SLOPE, 0.0, _BLIND_SPREAD
+    floor = 0.15
     if others is not None:
         (usual_slope, usual_middle), spread = _expectation(others, int(present.sum())), MIDDLE_SPREAD
+        if scores[present & ~asked].sum() < 0:
+            # Examples that score below ordinary images show that the detector fails. The likelihood would
+            # read them as saying that nearly every image has the label, and the best F1 is to tag widely.
+            scores, present, asked, floor = scores[asked], present[asked], asked[asked], 0.5
         others = np.quantile(others, 1 - (np.arange(_QUANTILES) + 0.5) / _QUANTILES)
     signs = np.where(present, 1, -1)
 
@@ -79,7 +86,7 @@ def calibrate(
     f1 = float(np.max(2 * chances.cumsum() / (np.arange(1, len(chances) + 1) + chances.sum())))
     # F1 is highest where the threshold is half of it (Lipton et al., 2014). The floor is for a label that the
     # unlabelled images hardly hold, whose least unlikely images must not be tagged for want of better.
-    threshold = round(max(f1 / 2, 0.15), 3)
+    threshold = round(max(f1 / 2, floor), 3)
     return Calibration(slope, middle, threshold, float((chances >= threshold).mean()), f1)
 
 

@@ -36,7 +36,7 @@ def describe(tagger: Tagger) -> str:
         repr(label) for label, quality in zip(tagger.labels, qualities, strict=True) if _is_weak(quality)
     ]:
         parts.append(
-            f"Do not rely on {', '.join(weak)} yet: most of the examples were missed. Add some that show it large "
+            f"Do not rely on {', '.join(weak)} yet: it got most examples or most negatives wrong. Add some that show it large "
             "and clear, or answer questions in `laso label`. If the name says it plainly, try --names=trust."
         )
     if not tagger.background:
@@ -45,8 +45,10 @@ def describe(tagger: Tagger) -> str:
 
 
 def _is_weak(quality: Quality) -> bool:
-    """A detector that misses its own examples also mistakes how common the label is, and so overrates its F1."""
-    return quality.found is not None and 2 * quality.found < quality.positives
+    """A detector that fails on its own examples also mistakes how common the label is, and so overrates its F1."""
+    if quality.found is None:
+        return False
+    return 2 * quality.found < quality.positives or 2 * (quality.false_alarms or 0) > quality.negatives
 
 
 def _cells(quality: Quality) -> list[str]:

@@ -50,7 +50,7 @@ def test_thresholds_work_without_negatives():
     examples, labels = episode(5)
     taught = teaching.teach(teaching.Lesson(examples, labels, labels > 1, True, BACKGROUND))
     chances = scipy.special.expit(taught.detectors.logits(BACKGROUND.space.embed(TEST)))
-    assert Counts.of(chances >= taught.thresholds, TRUTH[:, NEW]).f1.mean() > 0.65
+    assert Counts.of(chances >= taught.thresholds, TRUTH[:, NEW]).f1.mean() > 0.74
     assert {(quality.positives, quality.negatives) for quality in taught.qualities} == {(5, 0)}
 
 
@@ -93,3 +93,18 @@ def test_the_correction_is_where_the_gradient_vanishes(count):
 def test_counts_leave_out_unknown_labels():
     counts = Counts.of(np.array([[True], [True], [True], [False]]), np.int8([[1], [0], [UNKNOWN], [1]]))
     assert (counts.precision, counts.recall, counts.f1) == ([0.5], [0.5], [0.5])
+
+
+def test_calibration_is_the_same_for_float32_scores():
+    others = np.random.default_rng(0).normal(size=500).astype(np.float32)
+    own, yes = np.sort(others)[-50::10], np.ones(5, bool)
+    single, double = (
+        calibration.calibrate(own.astype(t), yes, ~yes, others.astype(t)) for t in (np.float32, float)
+    )
+    assert single == double
+
+
+def test_examples_that_the_detector_cannot_see_do_not_tag_everything():
+    scores, present = np.array([0.4, -0.7, -0.8, -0.6, -0.8, -1.3, -1.7, -3.1, -1.9]), np.arange(9) < 5
+    others = np.random.default_rng(0).normal(size=500)
+    assert calibration.calibrate(scores, present, np.zeros(9, bool), others).share < 0.05
