@@ -36,8 +36,9 @@ def describe(tagger: Tagger) -> str:
         repr(label) for label, quality in zip(tagger.labels, qualities, strict=True) if _is_weak(quality)
     ]:
         parts.append(
-            f"Do not rely on {', '.join(weak)} yet: it got most examples or most negatives wrong. Add some that show it large "
-            "and clear, or answer questions in `laso label`. If the name says it plainly, try --names=trust."
+            f"Do not rely on {', '.join(weak)} yet: it got most examples or most negatives wrong. "
+            "Add photos that show it large and clear, or answer questions in `laso label`. "
+            "If the name says it plainly, try --names=trust."
         )
     if not tagger.background:
         parts.append("Give --unlabelled a folder of your images: labels and thresholds get much better.")
