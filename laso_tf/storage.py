@@ -37,6 +37,11 @@ def exists(path: str) -> bool:
     return bool(gfile().exists(path)) if is_remote(path) else os.path.exists(path)
 
 
+def list_folder(path: str) -> list[str]:
+    """The names in a folder, without the slash that buckets put after a subfolder's."""
+    return [name.strip("/") for name in (gfile().listdir(path) if is_remote(path) else os.listdir(path))]
+
+
 def open_file(path: str, mode: str = "rb") -> IO[bytes]:
     return gfile().GFile(path, mode) if is_remote(path) else open(path, mode)
 

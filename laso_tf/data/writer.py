@@ -72,7 +72,7 @@ def check_output(path: str, overwrite: bool = False) -> None:
         return
     if not storage.is_remote(path) and not os.path.isdir(path):
         raise UserError(f"{path} is a file. Choose a new or empty folder as --output.")
-    names = _names(path)
+    names = storage.list_folder(path)
     was_killed = any(map(_STAGING.fullmatch, names))
     for name in names:
         if not name.startswith(".") and not (was_killed and _SHARD.fullmatch(name)):
@@ -121,18 +121,20 @@ def _staging(path: str) -> Iterator[str]:
         yield staging
     finally:
         _remove_folder(staging)
-        if is_new and storage.exists(path) and not _names(path):
+        if is_new and storage.exists(path) and not storage.list_folder(path):
             _remove_folder(path)
-    for name in filter(_STAGING.fullmatch, _names(path)):  # Left by conversions that were killed.
+    for name in filter(
+        _STAGING.fullmatch, storage.list_folder(path)
+    ):  # Left by conversions that were killed.
         _remove_folder(os.path.join(path, name))
 
 
 def _publish(staging: str, path: str) -> None:
     """Moves any old dataset out and the new one in; an error or an interruption moves everything back."""
-    old = [name for name in _names(path) if name in (MANIFEST, PAGE) or _SHARD.fullmatch(name)]
+    old = [name for name in storage.list_folder(path) if name in (MANIFEST, PAGE) or _SHARD.fullmatch(name)]
     # The manifest is the first to leave and the last to arrive, so no mixture ever looks whole.
     old.sort(key=lambda name: name != MANIFEST)
-    new = sorted(_names(staging), key=lambda name: name == MANIFEST)
+    new = sorted(storage.list_folder(staging), key=lambda name: name == MANIFEST)
     moves = [(os.path.join(path, name), os.path.join(staging, f"old.{name}")) for name in old]
     moves += [(os.path.join(staging, name), os.path.join(path, name)) for name in new]
     try:
@@ -147,11 +149,6 @@ def _publish(staging: str, path: str) -> None:
 
 def _new_file(path: str) -> contextlib.AbstractContextManager:
     return storage.open_file(path, "wb") if storage.is_remote(path) else storage.replacing(path)
-
-
-def _names(folder: str) -> list[str]:
-    names = storage.gfile().listdir(folder) if storage.is_remote(folder) else os.listdir(folder)
-    return [name.strip("/") for name in names]
 
 
 def _move(source: str, target: str) -> None:

@@ -33,15 +33,15 @@ class Head:
 
 
 def versions(folder: str) -> list[int]:
-    names = [name.strip("/") for name in tf.io.gfile.listdir(folder)] if tf.io.gfile.isdir(folder) else []
+    names = storage.list_folder(folder) if tf.io.gfile.isdir(folder) else []
     return sorted(int(name) for name in names if name.isdecimal())
 
 
 def next_version(folder: str) -> str:
     """Where a new export goes: `folder/1`, or the number after the last version that is there."""
     if tf.io.gfile.exists(folder):
-        names = tf.io.gfile.listdir(folder) if tf.io.gfile.isdir(folder) else ["a file"]
-        if not all(name.strip("/").isdecimal() or name.startswith(".") for name in names):
+        names = storage.list_folder(folder) if tf.io.gfile.isdir(folder) else ["a file"]
+        if not all(name.isdecimal() or name.startswith(".") for name in names):
             raise UserError(
                 f"{folder} holds something other than exports. Choose a new or empty folder as --output."
             )

@@ -62,5 +62,4 @@ def locked(path: str) -> Iterator[None]:
 
 
 def _foreign_files(path: str) -> list[str]:
-    names = storage.gfile().listdir(path) if storage.is_remote(path) else os.listdir(path)
-    return [name for name in names if not name.startswith((".", MANIFEST))]
+    return [name for name in storage.list_folder(path) if not name.startswith((".", MANIFEST))]
