@@ -71,15 +71,10 @@ def _fit(
     run: Run, parts: Partition, store: FeatureStore, cluster: Cluster, groups: int
 ) -> tuple[LasoModel, Heads, checkpoints.Position]:
     config, split = run.config, parts.seen_training
-    if (
-        cluster.is_chief
-        and run.has_own_backbone
-        and not config.joint
-        and not storage.exists(run.backbone.weights)
-    ):
-        assembly.save_backbone(run.backbone.weights, None, config)
     if cluster.is_chief:
-        run.save()
+        run.save()  # First: a folder with other files and no manifest would be refused on resuming.
+        if run.has_own_backbone and not config.joint and not storage.exists(run.backbone.weights):
+            assembly.save_backbone(run.backbone.weights, None, config)
     cluster.exchange()
     extractor = None if config.joint else Extractor(run.backbone, store)
     vectors = extractor.shared(cluster).vectors(split.images) if extractor else None

@@ -11,7 +11,7 @@ from laso_tf.data import scenes
 from laso_tf.data.writer import Record, write_dataset
 from laso_tf.errors import UserError
 from laso_tf.runs.run import Run
-from laso_tf.training import callbacks, checkpoints, trainer
+from laso_tf.training import assembly, callbacks, checkpoints, trainer
 from laso_tf.training.batches import Batches
 from tests.examples import FROZEN, config
 
@@ -82,6 +82,21 @@ def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_checkpoint(scene_
     kept = storage.read_arrays(str(tmp_path / checkpoints.CHECKPOINT))
     assert '"step": 4' in kept.pop("position").item()
     assert all(np.isfinite(array).all() for array in kept.values())
+
+
+def test_a_run_stopped_right_after_saving_its_backbone_resumes(
+    trained_run, scene_data, tmp_path, monkeypatch
+):
+    save = assembly.save_backbone
+
+    def save_and_stop(*arguments):
+        save(*arguments)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(assembly, "save_backbone", save_and_stop)
+        trainer.train(FROZEN, scene_data.path, str(tmp_path))
+    assert_same_checkpoint(trainer.train(FROZEN, scene_data.path, str(tmp_path)), trained_run)
 
 
 def test_refusals(trained_run, scene_data, tmp_path):
