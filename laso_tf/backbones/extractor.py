@@ -1,19 +1,18 @@
 """Images to features: from the store where they are in it, and through the backbone where not."""
 
 import collections
+import contextlib
 import copy
 import dataclasses
-import itertools
-import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TYPE_CHECKING, TypeVar
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from laso_tf import progress
-from laso_tf.backbones import engines, sharing
+from laso_tf.backbones import engines, running, sharing
 from laso_tf.backbones.backbone import Backbone
+from laso_tf.backbones.running import Result
 from laso_tf.backbones.store import FeatureStore
 from laso_tf.data import images as image_files
 from laso_tf.data.augmentation import load_augmented
@@ -23,9 +22,9 @@ from laso_tf.errors import UserError
 if TYPE_CHECKING:
     from laso_tf.cluster import Cluster
 
-Outputs = dict[str, np.ndarray]
-Item = TypeVar("Item")
-_CHUNK = 256  # Images per look-up, and the most that an interruption can lose.
+Chunk = list[tuple[ImageRef, Result]]
+_CHUNK = 64  # Images for each worker in one look-up, and in one write to the store.
+_AHEAD = 8  # Chunks under way, so that the engine never waits for the store or for the caller.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,10 +50,9 @@ class Extractor:
     def __init__(self, backbone: Backbone, store: FeatureStore | None = None) -> None:
         self.backbone = backbone
         self.store = store or FeatureStore()
-        self._engine_name = engines.choose(self.store.engine, backbone)
-        self._key = f"{backbone.identity}-{self._engine_name}"
-        self._loaded: list[engines.Engine] = []  # A list, so that `augmented` copies share it.
-        self._lock = threading.Lock()
+        engine = engines.choose(self.store.engine, backbone)
+        self._key = f"{backbone.identity}-{engine}"
+        self._engine = running.LazyEngine(engine, backbone, self.store.folder)
         self._view: int | None = None
         self._cluster: Cluster | None = None
 
@@ -69,13 +67,6 @@ class Extractor:
         other = copy.copy(self)
         other._view, other._key = view, f"{self._key}-view{view}"
         return other
-
-    @property
-    def engine(self) -> engines.Engine:
-        with self._lock:
-            if not self._loaded:
-                self._loaded.append(engines.load(self._engine_name, self.backbone, self.store.folder))
-            return self._loaded[0]
 
     def vectors(self, images: Sequence[ImageRef]) -> np.ndarray:
         """(images, d) float32. Every image must be readable."""
@@ -97,109 +88,87 @@ class Extractor:
         kept, rows, vectors, bad = self._gather(images, "vector", np.float32, on_progress)
         return Features(kept, rows, vectors[:, 0], bad)
 
-    def compute(self, items: Iterable[Item], load: Callable[[Item], np.ndarray]) -> Iterator[Outputs | str]:
-        """Runs the backbone on `load(item)` on all cores, in order, and stores nothing.
-
-        Yields:
-            The backbone's outputs in float16, or the reason why the item could not be loaded.
-        """
-        engine, pending = self.engine, collections.deque[Future[list[Outputs | str]]]()
-        workers = engines.cores() + 1
-        with ThreadPoolExecutor(workers) as pool:
-            iterator = iter(items)
-            while batch := list(itertools.islice(iterator, engine.batch_size)):
-                pending.append(pool.submit(run_batch, engine, batch, load))
-                if len(pending) > 4 * workers:
-                    yield from pending.popleft().result()
-            while pending:
-                yield from pending.popleft().result()
+    def stream(self, images: Sequence[ImageRef], outputs: Sequence[str]) -> Iterator[Chunk]:
+        """The images in order, a few at a time, each with those outputs as (rows, width) or why it has none."""
+        size = _CHUNK * (self._cluster.workers if self._cluster else 1)
+        under_way = collections.deque[Callable[[], Chunk]]()
+        with contextlib.closing(running.Threads(self._engine, self._load)) as threads:
+            for start in range(0, len(images), size):
+                under_way.append(self._begin(images[start : start + size], outputs, threads))
+                if len(under_way) == _AHEAD:
+                    yield under_way.popleft()()
+            while under_way:
+                yield under_way.popleft()()
 
     def _gather(
         self, images: Sequence[ImageRef], output: str, dtype: type, on_progress: Callable[[int], None] | None
     ) -> tuple[list[ImageRef], np.ndarray, np.ndarray, list[tuple[ImageRef, str]]]:
         kept: list[ImageRef] = []
-        rows, bad = [], []
+        bad: list[tuple[ImageRef, str]] = []
+        rows = []
         arrays: np.ndarray = np.empty((0, 1, 0), dtype)
         with progress.bar(None, f"{self.backbone.name} features", len(images), unit="image") as bar:
-            for start in range(0, len(images), _CHUNK):
-                for row, (image, result) in enumerate(
-                    self.chunk(images[start : start + _CHUNK], output), start
-                ):
+            for chunk in self.stream(images, [output]):
+                for image, result in chunk:
                     if isinstance(result, str):
                         bad.append((image, result))
                         continue
                     if not kept:
-                        arrays = np.empty((len(images), *result.shape), dtype)
-                    arrays[len(kept)] = result
+                        arrays = np.empty((len(images), *result[output].shape), dtype)
+                    arrays[len(kept)] = result[output]
+                    rows.append(len(kept) + len(bad))
                     kept.append(image)
-                    rows.append(row)
-                bar.update(len(kept) + len(bad) - bar.n)
+                bar.update(len(chunk))
                 if on_progress:
                     on_progress(len(kept) + len(bad))
         return kept, np.array(rows, int), arrays[: len(kept)], bad
 
-    def chunk(self, images: Sequence[ImageRef], output: str) -> list[tuple[ImageRef, np.ndarray | str]]:
-        """For a few hundred images, with no progress bar: each one's (rows, width) `output`, or why it has none."""
+    def _begin(
+        self, images: Sequence[ImageRef], outputs: Sequence[str], threads: running.Threads[ImageRef]
+    ) -> Callable[[], Chunk]:
+        """Looks the images up and starts on the missing ones. The function waits for those, and stores them."""
         digests = self.store.digests(images)
         distinct = {
-            digest: image for digest, image in zip(digests, images, strict=True) if isinstance(digest, str)
+            digest: dataclasses.replace(image, digest=digest)
+            for digest, image in zip(digests, images, strict=True)
+            if isinstance(digest, str)
         }
-        stored = self.store.get(self._key, list(distinct), output)
-        results: dict[str, np.ndarray | str] = {
-            digest: array for digest, array in zip(distinct, stored, strict=True) if array is not None
-        }
+        results: sharing.Computed = {**self.store.get(self._key, distinct, outputs)}
         missing = [digest for digest in distinct if digest not in results]
 
-        def compute(chosen: list[str]) -> sharing.Computed:
-            outputs = self.compute((distinct[digest] for digest in chosen), self._load) if chosen else ()
-            return dict(zip(chosen, outputs, strict=True))
+        def begin(chosen: list[str]) -> sharing.Awaited:
+            wait = threads.begin([distinct[digest] for digest in chosen])
+            return lambda: dict(zip(chosen, wait(), strict=True))
 
-        computed = (
-            sharing.compute_together(self._cluster, distinct, missing, compute)
+        wait = (
+            sharing.begin_together(self._cluster, distinct, missing, begin)
             if self._cluster
-            else compute(missing)
+            else begin(missing)
         )
-        if computed:
-            self.store.put(
-                self._key, {d: value for d, value in computed.items() if not isinstance(value, str)}
-            )
-        for digest, value in computed.items():
-            results[digest] = value if isinstance(value, str) else np.atleast_2d(value[output])
-        return [
-            (image if image.digest else dataclasses.replace(image, digest=digest), results[digest])
-            if isinstance(digest, str)
-            else (image, getattr(digest, "strerror", None) or str(digest))
-            for image, digest in zip(images, digests, strict=True)
-        ]
+
+        def finish() -> Chunk:
+            results.update(computed := wait())
+            if readable := {d: result for d, result in computed.items() if not isinstance(result, str)}:
+                self.store.put(self._key, readable)
+            for digest, result in readable.items():
+                results[digest] = {name: np.atleast_2d(result[name]) for name in outputs}
+            return [
+                (image if image.digest else dataclasses.replace(image, digest=digest), results[digest])
+                if isinstance(digest, str)
+                else (image, getattr(digest, "strerror", None) or str(digest))
+                for image, digest in zip(images, digests, strict=True)
+            ]
+
+        return finish
 
     def _load(self, image: ImageRef) -> np.ndarray:
         content = image_files.read(image)
-        if image.digest and image.digest != digest_of(content):
+        if image.digest != (digest := digest_of(content)):
             raise image_files.BadImage("it changed while it was in use")
         if self._view is None:
             return image_files.load(content, self.backbone.image_size)
-        rng = np.random.default_rng([int(digest_of(content), 16), self._view])
+        rng = np.random.default_rng([int(digest, 16), self._view])
         return load_augmented(content, self.backbone.image_size, rng)
-
-
-def run_batch(
-    engine: engines.Engine, batch: list[Item], load: Callable[[Item], np.ndarray]
-) -> list[Outputs | str]:
-    """For each item, the backbone's outputs in float16, or the reason why it could not be loaded."""
-    results: list[Outputs | str] = [""] * len(batch)
-    loaded = {}
-    for position, item in enumerate(batch):
-        try:
-            loaded[position] = load(item)
-        except (image_files.BadImage, OSError) as error:
-            results[position] = str(error)
-    if loaded:
-        outputs = engine(np.stack(list(loaded.values())))
-        for row, position in enumerate(loaded):
-            features = {name: value[row].astype(np.float16) for name, value in outputs.items()}
-            finite = np.isfinite(features["vector"]).all()
-            results[position] = features if finite else "the backbone's features for it are not finite"
-    return results
 
 
 def _refuse(bad: list[tuple[ImageRef, str]]) -> None:

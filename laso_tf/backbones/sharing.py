@@ -7,29 +7,38 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from laso_tf.backbones.running import Result
+
 if TYPE_CHECKING:
     from laso_tf.cluster import Cluster
 
-Computed = dict[str, dict[str, np.ndarray] | str]
-"""By digest: the backbone's outputs, or the reason why there are none."""
+Computed = dict[str, Result]
+"""By digest."""
+Awaited = Callable[[], Computed]
 
 
-def compute_together(
-    cluster: "Cluster",
-    held: Collection[str],
-    missing: Sequence[str],
-    compute: Callable[[list[str]], Computed],
-) -> Computed:
-    """Gives the features of `missing`. Every worker must call it, with the digests of the images that it has."""
+def begin_together(
+    cluster: "Cluster", held: Collection[str], missing: Sequence[str], begin: Callable[[list[str]], Awaited]
+) -> Awaited:
+    """Starts on this worker's share, and gives a function that waits for all the features of `missing`.
+
+    Every worker must call both, in the same order. `held` are the digests of the images that this one has.
+    """
     lists = [json.loads(message) for message in cluster.exchange(json.dumps([list(held), missing]).encode())]
     everywhere = set.intersection(*(set(has) for has, _ in lists))
     wanted = sorted(everywhere & {digest for _, lacks in lists for digest in lacks})
-    found = compute(wanted[cluster.rank :: cluster.workers])
-    for message in cluster.exchange(pack(found)) if wanted else ():
-        found |= _unpack(message)
-    # What is left was unreadable elsewhere, or is not there at all.
-    found |= compute([digest for digest in missing if digest not in found])
-    return {digest: found[digest] for digest in missing}
+    own_share = begin(wanted[cluster.rank :: cluster.workers])
+    not_shared = begin([digest for digest in missing if digest not in everywhere])
+
+    def wait() -> Computed:
+        found = own_share()
+        for message in cluster.exchange(pack(found)) if wanted else ():
+            found |= _unpack(message)
+        found |= not_shared()
+        found |= begin([digest for digest in missing if digest not in found])()  # Unreadable elsewhere.
+        return {digest: found[digest] for digest in missing}
+
+    return wait
 
 
 def pack(computed: Computed) -> bytes:

@@ -5,7 +5,7 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import filelock
 import numpy as np
@@ -77,17 +77,24 @@ class FeatureStore:
             db.executemany("INSERT OR REPLACE INTO files VALUES (?, ?, ?)", learned)
         return digests
 
-    def get(self, backbone: str, digests: Sequence[str], output: str) -> list[np.ndarray | None]:
-        """One of the backbone's outputs for each digest, as (rows, width), or None where it is not stored."""
+    def get(
+        self, backbone: str, digests: Iterable[str], outputs: Sequence[str]
+    ) -> dict[str, dict[str, np.ndarray]]:
+        """`{digest: {output: (rows, width) array}}`, for the digests that are stored."""
         query = (
-            "SELECT id, used, width, data FROM entries JOIN arrays ON entry = id "
-            "WHERE backbone = ? AND digest = ? AND output = ?"
+            "SELECT id, used, output, width, data FROM entries JOIN arrays ON entry = id "
+            f"WHERE backbone = ? AND digest = ? AND output IN ({', '.join('?' * len(outputs))})"
         )
+        found: dict[str, dict[str, np.ndarray]] = {}
+        stale = set()
         with self._transaction() as db:
-            rows = [db.execute(query, (backbone, digest, output)).fetchone() for digest in digests]
-            stale = [(time.time(), row[0]) for row in rows if row and row[1] < self._opened]
-            db.executemany("UPDATE entries SET used = ? WHERE id = ?", stale)
-        return [np.frombuffer(row[3], "<f2").reshape(-1, row[2]) if row else None for row in rows]
+            for digest in digests:
+                for entry, used, output, width, data in db.execute(query, (backbone, digest, *outputs)):
+                    found.setdefault(digest, {})[output] = np.frombuffer(data, "<f2").reshape(-1, width)
+                    if used < self._opened:
+                        stale.add(entry)
+            db.executemany("UPDATE entries SET used = ? WHERE id = ?", [(time.time(), e) for e in stale])
+        return found
 
     def put(self, backbone: str, features: Mapping[str, Mapping[str, np.ndarray]]) -> None:
         """Stores `{digest: {output: array}}`, all or none, and then keeps to the size cap."""
@@ -129,9 +136,8 @@ class FeatureStore:
                 if self._connection is None:
                     os.makedirs(self.folder, mode=0o700, exist_ok=True)
                     connection = sqlite3.connect(path, timeout=600, check_same_thread=False)
-                    with filelock.FileLock(
-                        path + ".lock"
-                    ):  # A change of journal mode does not wait its turn.
+                    # A change of journal mode does not wait its turn.
+                    with filelock.FileLock(path + ".lock"):
                         connection.executescript(_SCHEMA)
                     self._connection = connection
                 with self._connection:

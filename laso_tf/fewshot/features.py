@@ -1,7 +1,7 @@
 """Images as the learners see them: one vector each, and a grid of patches."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -25,6 +25,14 @@ class ImageFeatures:
     @classmethod
     def of_vectors(cls, vectors: np.ndarray) -> "ImageFeatures":
         return cls(vectors, np.zeros((len(vectors), 1, 0), np.float32))
+
+    @classmethod
+    def of_outputs(cls, outputs: Sequence[Mapping[str, np.ndarray]]) -> "ImageFeatures":
+        """From what `Extractor.stream` gives for each of one or more images."""
+        vectors = np.concatenate([each["vector"] for each in outputs], dtype=np.float32)
+        if "patches" not in outputs[0]:
+            return cls.of_vectors(vectors)
+        return cls(vectors, np.stack([each["patches"] for each in outputs]))
 
     @classmethod
     def extract(cls, extractor: Extractor, images: Sequence[ImageRef]) -> "ImageFeatures":

@@ -11,8 +11,7 @@ from google.protobuf import json_format
 from tensorflow.core.protobuf import saved_model_pb2
 
 from laso_tf import storage
-from laso_tf.backbones import engines
-from laso_tf.backbones.extractor import run_batch
+from laso_tf.backbones import engines, running
 from laso_tf.backbones.store import FeatureStore
 from laso_tf.data import images
 from laso_tf.errors import UserError
@@ -66,7 +65,7 @@ class Servable:
         backbone = _ExportedBackbone(self._model.backbone, **manifest["backbone"])
         self._size = backbone.image_size
         self._engine = engines.load(engines.choose(store.engine, backbone), backbone, store.folder)
-        self._batcher = Batcher(self._process, self._engine.batch_size, engines.cores() + 1, max_queue)
+        self._batcher = Batcher(self._process, self._engine.batch_size, running.thread_count(), max_queue)
 
     def inputs(self, signature: str) -> Mapping[str, tf.TensorSpec] | None:
         function = self._model.signatures.get(signature)
@@ -84,7 +83,7 @@ class Servable:
 
     def _process(self, batch: list[tuple[str, bytes]]) -> list[Row]:
         """Does what the signatures do, with the decoder and the engine that `laso tag` uses."""
-        features = run_batch(self._engine, batch, lambda item: images.load(item[1], self._size))
+        features = running.run_batch(self._engine, batch, lambda item: images.load(item[1], self._size))
         rows = []
         for (signature, _), outputs in zip(batch, features, strict=True):
             head = self._model.heads[signature]

@@ -14,8 +14,6 @@ from laso_tf.tagging import folder, inputs
 from laso_tf.tagging.inputs import Images, Path
 from laso_tf.tagging.tagger import Tagger
 
-_CHUNK = 256
-
 
 @dataclasses.dataclass(frozen=True)
 class Tags:
@@ -41,39 +39,26 @@ def stream(
     tagger: Tagger, images: Sequence[ImageRef], extractor: Extractor, skip: Callable[[ImageRef, str], None]
 ) -> Iterator[Tags]:
     """Each chunk's features go to the store, so a second pass, or one after an interruption, only scores."""
+    outputs = ["vector", "patches"] if len(tagger.space.patch.centre) else ["vector"]
     with progress.bar(None, "Tagging", len(images), unit="image") as bar:
-        for start in range(0, len(images), _CHUNK):
-            chunk = images[start : start + _CHUNK]
-            found = _readable(extractor, chunk, "vector", skip)
-            patches = None
-            if len(tagger.space.patch.centre):
-                patches = dict(_readable(extractor, [image for image, _ in found], "patches", skip))
-                found = [(image, vector) for image, vector in found if image in patches]
+        for chunk in extractor.stream(images, outputs):
+            found = []
+            for image, result in chunk:
+                if isinstance(result, str):
+                    skip(image, result)
+                else:
+                    found.append((image, result))
             if found:
-                features = ImageFeatures.of_vectors(np.concatenate([v for _, v in found], dtype=np.float32))
-                if patches:
-                    features = ImageFeatures(
-                        features.vectors, np.stack([patches[image] for image, _ in found])
-                    )
-                for (image, _), scores in zip(found, tagger.probabilities(features), strict=True):
+                probabilities = tagger.probabilities(
+                    ImageFeatures.of_outputs([result for _, result in found])
+                )
+                for (image, _), scores in zip(found, probabilities, strict=True):
                     yield _tags(tagger, image, scores)
             bar.update(len(chunk))
 
 
 def note_skipped(image: ImageRef, reason: str) -> None:
     progress.note(f"Skipped {image.name}: {reason}")
-
-
-def _readable(
-    extractor: Extractor, images: Sequence[ImageRef], output: str, skip: Callable[[ImageRef, str], None]
-) -> list[tuple[ImageRef, np.ndarray]]:
-    found = []
-    for image, result in extractor.chunk(images, output):
-        if isinstance(result, str):
-            skip(image, result)
-        else:
-            found.append((image, result))
-    return found
 
 
 def _tags(tagger: Tagger, image: ImageRef, scores: np.ndarray) -> Tags:

@@ -1,4 +1,5 @@
 import os
+import threading
 
 import numpy as np
 import pytest
@@ -19,11 +20,11 @@ class MeanColour:
     batch_size = 2
 
     def __init__(self):
-        self.seen, self.limit = 0, 1000
+        self.seen, self.interrupts_at_red = 0, None
 
     def __call__(self, pixels):
         self.seen += len(pixels)
-        if self.seen > self.limit:
+        if self.interrupts_at_red in pixels[:, 0, 0, 0].tolist():
             raise KeyboardInterrupt
         return {"vector": pixels.mean(axis=(1, 2)), "patches": np.ones((len(pixels), 64, 384))}
 
@@ -76,12 +77,41 @@ def test_other_weights_sizes_and_views_have_their_own_features(engine, photos, t
 
 def test_an_interrupted_extraction_resumes(engine, photos, tmp_path, monkeypatch):
     monkeypatch.setattr(extractor, "_CHUNK", 2)
-    engine.limit = 4
+    engine.interrupts_at_red = 4
     with pytest.raises(KeyboardInterrupt):
         new_extractor(tmp_path).vectors(photos)
-    engine.seen = 0
+    engine.seen, engine.interrupts_at_red = 0, None
     assert new_extractor(tmp_path).vectors(photos)[:, 0].tolist() == list(range(8))
     assert engine.seen == 4
+
+
+def test_a_stream_works_ahead_by_a_fixed_amount_and_stops_when_closed(engine, photos, tmp_path, monkeypatch):
+    monkeypatch.setattr(extractor, "_CHUNK", 2)
+    monkeypatch.setattr(extractor, "_AHEAD", 2)
+    threads = threading.active_count()
+    stream = new_extractor(tmp_path).stream(photos, ["vector", "patches"])
+    assert [(image.name, sorted(result)) for image, result in next(stream)] == [
+        (f"{red}.bmp", ["patches", "vector"]) for red in (0, 1)
+    ]
+    stream.close()
+    assert engine.seen <= 4
+    assert threading.active_count() <= threads + 1  # A progress bar may have started its own.
+
+
+def test_a_file_that_changes_after_its_look_up_is_not_stored_as_what_it_was(
+    engine, photos, tmp_path, monkeypatch
+):
+    original, get = photos[0].read(), FeatureStore.get
+
+    def get_and_edit(*arguments):
+        Image.new("RGB", (8, 8), (99, 0, 0)).save(photos[0].path)
+        return get(*arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(FeatureStore, "get", get_and_edit)
+        assert new_extractor(tmp_path).features(photos[:1]).bad[0][1] == "it changed while it was in use"
+    (tmp_path / "0.bmp").write_bytes(original)
+    assert new_extractor(tmp_path).vectors(photos[:1])[0, 0] == 0
 
 
 def test_the_cap_drops_what_was_used_longest_ago(engine, photos, tmp_path):

@@ -9,12 +9,12 @@ from lxml import html
 from PIL import Image
 
 import laso_tf
+from laso_tf.backbones import extractor
 from laso_tf.backbones.extractor import Extractor
 from laso_tf.backbones.store import FeatureStore
 from laso_tf.data import sources
 from laso_tf.data.options import ReadOptions
 from laso_tf.errors import UserError
-from laso_tf.tagging import stream
 from laso_tf.tagging.job import Job, Request
 
 RED, GREEN = "=red;hot", "<b>green 猫"
@@ -96,22 +96,25 @@ def test_a_users_file_is_refused_and_an_edited_result_is_kept(tagger, album, tmp
 
 
 def test_an_interrupted_job_computes_only_the_rest(tagger, album, tmp_path, monkeypatch):
-    loaded, load = [], Extractor._load
+    loaded, load, names = [], Extractor._load, sorted(map(str, album.iterdir()))
+    interruptions = [names[26]]
 
     def interrupted_once(self, image):
         loaded.append(image.name)
-        if len(loaded) == 25:
+        if image.name in interruptions:
+            interruptions.clear()
             raise KeyboardInterrupt
         return load(self, image)
 
-    monkeypatch.setattr(stream, "_CHUNK", 8)
+    monkeypatch.setattr(extractor, "_CHUNK", 8)
     monkeypatch.setattr(Extractor, "_load", interrupted_once)
     store = FeatureStore(str(tmp_path / "cache"))
     with pytest.raises(KeyboardInterrupt):
         run(tagger, album, store, output=tmp_path / "t.csv")
     assert not list(tmp_path.glob("t.csv*"))
+    loaded.clear()
     run(tagger, album, store, output=tmp_path / "t.csv")
-    assert len(loaded) == 41
+    assert sorted(loaded) == names[24:]
     assert len((tmp_path / "t.csv").read_text().splitlines()) == 41
 
 

@@ -25,12 +25,12 @@ def test_a_worker_computes_only_its_share_and_what_it_alone_has():
 
     computed = []
 
-    def compute(digests):
+    def begin(digests):
         computed.extend(digests)
-        return {digest: {"vector": np.array([1])} for digest in digests}
+        return lambda: {digest: {"vector": np.array([1])} for digest in digests}
 
-    found = sharing.compute_together(Second(), list("abcde"), list("abcde"), compute)
-    assert computed == ["b", "d", "c", "e"]
+    found = sharing.begin_together(Second(), list("abcde"), list("abcde"), begin)()
+    assert computed == ["b", "d", "e", "c"]
     assert [outputs["vector"].item() for outputs in found.values()] == [7, 1, 1, 1, 1]
 
 
