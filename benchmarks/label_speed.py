@@ -13,8 +13,7 @@ import time
 import numpy as np
 from absl import flags
 
-from laso_tf import cli
-from laso_tf.active import threads
+from laso_tf import blas, cli
 from laso_tf.active.embedded import Embedded
 from laso_tf.backbones.backbone import Backbone
 from laso_tf.backbones.extractor import Extractor
@@ -37,7 +36,7 @@ _ANSWERS = flags.DEFINE_integer("answers", 300, "Answers to time.", 1)
 
 
 def main() -> None:
-    threads.use_one_blas_thread()  # As `laso label` does.
+    blas.one_thread()  # As `laso label` does.
     dataset, extractor, rng = Dataset.open(_DATA.value), Extractor(Backbone()), np.random.default_rng(0)
     split = dataset.split("train")
     split = split.take(rng.permutation(len(split))[:MAX_IMAGES])

@@ -46,13 +46,14 @@ flags.register_validator(
 
 
 def main() -> None:
-    from laso_tf.active import benchmark, methods, threads
+    from laso_tf import blas
+    from laso_tf.active import benchmark, methods
     from laso_tf.active.setting import Inputs, Setting
     from laso_tf.report import active as report
     from laso_tf.runs import results
     from laso_tf.runs.run import Run
 
-    threads.use_one_blas_thread()
+    blas.one_thread()
     run = Run.open(_RUN.value)
     output = _OUTPUT.value or run.file(benchmark.FILE)
     results.check_output(output)

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import scipy.special
 
+from laso_tf import blas
 from laso_tf.fewshot.augmentations import AUGMENTATIONS, Samples, originals
-from laso_tf.fewshot.features import unit
 from laso_tf.fewshot.task import Task
 
 EPOCHS = 40
@@ -26,14 +26,15 @@ def best_rate(practice: Task, method: str, shots: int) -> float:
 
 def scores(task: Task, method: str, shots: int, rates: Sequence[float]) -> Iterator[np.ndarray]:
     """For each episode, the (rates, test images, labels) scores."""
-    test = _directions(task, task.run.heads.embed(task.test_vectors))
     for number, rows in enumerate(task.episodes[shots]):
         real = originals(task, rows)
         made = AUGMENTATIONS[method](task, rows, EPOCHS * SYNTHESIZED, np.random.default_rng([shots, number]))
-        features = _directions(task, np.concatenate([real.features, made.features]))
+        features = task.directions(np.concatenate([real.features, made.features]))
         samples = Samples(features, np.concatenate([real.targets, made.targets]))
-        weights = train(samples, _batches(len(rows), np.random.default_rng(number)), rates)
-        yield (test @ weights).reshape(len(test), len(rates), -1).transpose(1, 0, 2)
+        with blas.one_thread():
+            weights = train(samples, _batches(len(rows), np.random.default_rng(number)), rates)
+            logits = task.test_directions @ weights
+        yield logits.reshape(len(logits), len(rates), -1).transpose(1, 0, 2)
 
 
 def train(samples: Samples, batches: Iterator[np.ndarray], rates: Sequence[float]) -> np.ndarray:
@@ -53,8 +54,3 @@ def _batches(real: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
     for epoch in range(EPOCHS):
         rows = rng.permutation(np.r_[:real, real + epoch * SYNTHESIZED + np.arange(SYNTHESIZED)])
         yield from np.array_split(rows, -(-len(rows) // BATCH))
-
-
-def _directions(task: Task, features: np.ndarray) -> np.ndarray:
-    """Features of length 1. Non-negative ones are first evened out by a square root."""
-    return unit(features if task.run.config.signed else np.sqrt(np.maximum(features, 0)))

@@ -14,6 +14,7 @@ from laso_tf.data.split import Split
 from laso_tf.evaluation import protocols
 from laso_tf.evaluation.precision import average_precision
 from laso_tf.fewshot.counts import Counts
+from laso_tf.fewshot.features import unit
 from laso_tf.runs.partition import Partition, stand_in_labels
 from laso_tf.runs.run import Run
 
@@ -42,6 +43,14 @@ class Task:
     @functools.cached_property
     def test_vectors(self) -> np.ndarray:
         return self.extractor.vectors(self.test.images)
+
+    @functools.cached_property
+    def test_directions(self) -> np.ndarray:
+        return self.directions(self.run.heads.embed(self.test_vectors))
+
+    def directions(self, features: np.ndarray) -> np.ndarray:
+        """The run's features at length 1. Non-negative ones are first evened out by a square root."""
+        return unit(features if self.run.config.signed else np.sqrt(np.maximum(features, 0)))
 
     def score(self, scores: np.ndarray) -> np.ndarray:
         """The mAP of (test images, labels) scores under each of `PROTOCOLS`."""

@@ -9,8 +9,7 @@ import threading
 import urllib.parse
 import webbrowser
 
-from laso_tf import progress
-from laso_tf.active import threads
+from laso_tf import blas, progress
 from laso_tf.backbones.store import FeatureStore
 from laso_tf.labelling import app, guard
 from laso_tf.labelling.workspace import Request, Workspace
@@ -22,7 +21,7 @@ TOKEN_VARIABLE = "LASO_TOKEN"
 
 def run(request: Request, store: FeatureStore, host: str, port: int, open_browser: bool) -> Tagger | None:
     """Returns after Ctrl-C or SIGTERM, with the saved tagger if the preparation had finished."""
-    threads.use_one_blas_thread()
+    blas.one_thread()
     workspace, stop, failures = Workspace(request, store), threading.Event(), list[BaseException]()
     listener = server.listen(host, port)
     local = guard.is_loopback(listener.getsockname()[0])

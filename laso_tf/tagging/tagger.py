@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import scipy.special
 
+from laso_tf import blas
 from laso_tf.backbones.backbone import Backbone
 from laso_tf.fewshot import names as name_encoder
 from laso_tf.fewshot import teaching
@@ -64,7 +65,8 @@ class Tagger:
 
     def probabilities(self, features: ImageFeatures) -> np.ndarray:
         """(images, labels) from the backbone's features, rounded as they are written out."""
-        logits = self.taught.detectors.logits(self.space.embed(features))
+        with blas.one_thread():
+            logits = self.taught.detectors.logits(self.space.embed(features))
         return scipy.special.expit(logits.astype(np.float64)).round(DECIMALS)
 
     def heat(self, features: ImageFeatures) -> np.ndarray:
