@@ -21,6 +21,7 @@ from laso_tf.evaluation import logistic
 from laso_tf.runs.config import RunConfig
 from laso_tf.runs.heads import Heads
 from laso_tf.training import concepts
+from laso_tf.training.adam import FusedAdam
 from laso_tf.training.model import LasoModel
 
 
@@ -88,7 +89,7 @@ def _save(path: str, model: keras.Model) -> None:
 
 
 def _optimizer(rate: float, precision: str) -> Any:
-    adam = keras.optimizers.Adam(rate, beta_1=0.9, beta_2=0.999)
+    adam = FusedAdam(rate, beta_1=0.9, beta_2=0.999)
     return keras.optimizers.LossScaleOptimizer(adam) if precision == "mixed_float16" else adam
 
 

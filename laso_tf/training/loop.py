@@ -1,7 +1,7 @@
 """The training loop. Keras's `fit` cannot resume within an epoch, and fails on several workers."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import keras
 import tensorflow as tf
@@ -23,15 +23,10 @@ def run(
     callbacks: Sequence[keras.callbacks.Callback],
 ) -> None:
     """Trains from `position`, which it keeps up to date, to the end of the timetable."""
-    strategy = cluster.strategy
     for callback in callbacks:
         callback.set_model(model)
 
-    @tf.function(autograph=False)
-    def step(batch: Tensors, train_operators: bool) -> Tensors:
-        losses = strategy.run(lambda data: model.train_step(data, train_operators), (batch,))
-        return strategy.experimental_local_results(losses)[0]
-
+    step = traced_step(model, cluster)
     remaining = iter(batches.distribute(cluster, position.step, timetable.total))
     steps = range(position.step, timetable.total)
     for number in progress.bar(steps, "Training", timetable.total, initial=position.step, unit="step"):
@@ -47,3 +42,13 @@ def run(
             position.sums = {}
             for callback in callbacks:
                 callback.on_epoch_end(position.step // timetable.epoch - 1, logs)
+
+
+def traced_step(model: LasoModel, cluster: Cluster) -> Callable[[Tensors, bool], Tensors]:
+    """`train_step` on every replica, as one graph: from a distributed batch to the mean losses."""
+
+    def step(batch: Tensors, train_operators: bool) -> Tensors:
+        losses = cluster.strategy.run(lambda data: model.train_step(data, train_operators), (batch,))
+        return cluster.strategy.experimental_local_results(losses)[0]
+
+    return tf.function(step, autograph=False)
