@@ -26,17 +26,16 @@ from laso_tf.training.model import LasoModel
 
 
 def assemble(
-    config: RunConfig, cluster: Cluster, split: Split, extractor: Extractor | None
+    config: RunConfig, cluster: Cluster, split: Split, vectors: np.ndarray | None, extractor: Extractor | None
 ) -> tuple[LasoModel, Heads]:
-    """A compiled model at step 0, for the images of `split`. Joint training has no `extractor`."""
+    """A compiled model at step 0, for the images of `split`. Joint training has no `vectors` or `extractor`."""
     labels, detectors = split.labels, None
-    vectors = extractor.vectors(split.images) if extractor else np.empty((0, 0))
     keras.utils.set_random_seed(config.seed)
     with cluster.strategy.scope(), _dtype_policy(config.precision):
-        backbone = config.initial_backbone().build() if config.joint else None
-        length = backbone.output["vector"].shape[-1] if backbone else vectors.shape[1]
+        backbone: Any = config.initial_backbone().build() if config.joint else None
+        length = backbone.output["vector"].shape[-1] if vectors is None else vectors.shape[1]
         heads = Heads.create(config, length, labels.shape[1])
-        if extractor is None:
+        if vectors is None or extractor is None:
             rate = (labels == PRESENT).sum(axis=0) / (labels != UNKNOWN).sum(axis=0)
             heads.dense.set_weights([heads.classifier.kernel * 0.1, scipy.special.logit(rate)])
         else:

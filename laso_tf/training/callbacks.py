@@ -45,13 +45,8 @@ class Monitor(keras.callbacks.Callback):
         writer: Any,
     ) -> None:
         super().__init__()
-        self._heads, self._split, self._names, self._features, self._writer = (
-            heads,
-            split,
-            names,
-            features,
-            writer,
-        )
+        self._heads, self._split, self._names = heads, split, names
+        self._features, self._writer = features, writer
         self._sources = pairs.uniform(len(split), _PAIRS, np.random.default_rng(0))
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:

@@ -78,7 +78,7 @@ def _fit(
     cluster.exchange()
     extractor = None if config.joint else Extractor(run.backbone, store)
     vectors = extractor.shared(cluster).vectors(split.images) if extractor else None
-    model, heads = assembly.assemble(config, cluster, split, extractor)
+    model, heads = assembly.assemble(config, cluster, split, vectors, extractor)
     position = checkpoints.restore(run.file(checkpoints.CHECKPOINT), model)
     if not cluster.agree(position.step):
         raise UserError(

@@ -22,7 +22,8 @@ def train(scene_data, trained_run):
     def run(settings, devices=1, steps=2, classifier_loss=True):
         split, cluster = partition(scene_data, settings).seen_training, Cluster.of_cpus(devices)
         extractor = None if settings.joint else Extractor(trained_run.backbone)
-        model, _ = assembly.assemble(settings, cluster, split, extractor)
+        vectors = extractor.vectors(split.images) if extractor else None
+        model, _ = assembly.assemble(settings, cluster, split, vectors, extractor)
         with cluster.strategy.scope():
             optimizers = [keras.optimizers.SGD(0.01) for _ in range(2)]
             if settings.precision == "mixed_float16":
@@ -33,7 +34,7 @@ def train(scene_data, trained_run):
         if not classifier_loss:
             optimizers[0].scale_loss = lambda loss: 0 * loss
         before = {part: [v.numpy() for v in model.variables_of(part)] for part in model.optimizers}
-        batches = Batches(split, extractor.vectors(split.images) if extractor else None, settings)
+        batches = Batches(split, vectors, settings)
         position = Position()
         loop.run(model, cluster, batches, Timetable(100, 0, steps), position, [])
         moved = {
