@@ -16,9 +16,10 @@ from laso_tf.backbones.extractor import Extractor
 from laso_tf.data.dataset import Dataset
 from laso_tf.data.holdout import hold_out
 from laso_tf.data.labels import ABSENT, PRESENT
+from laso_tf.directions import unit
 from laso_tf.evaluation.precision import average_precision
 from laso_tf.fewshot import background, default, known, names
-from laso_tf.fewshot.features import ImageFeatures, unit
+from laso_tf.fewshot.features import ImageFeatures
 from laso_tf.fewshot.prior import Names
 from laso_tf.runs.results import Estimate
 

@@ -16,12 +16,13 @@ from laso_tf.backbones.store import FeatureStore
 from laso_tf.data import listing, sources
 from laso_tf.data.labels import PRESENT, learnable
 from laso_tf.data.refs import ImageRef
+from laso_tf.directions import unit
 from laso_tf.errors import UserError
 from laso_tf.evaluation import logistic
 from laso_tf.fewshot import background, known
 from laso_tf.fewshot import names as name_encoder
 from laso_tf.fewshot.background import Background
-from laso_tf.fewshot.features import ImageFeatures, unit
+from laso_tf.fewshot.features import ImageFeatures
 from laso_tf.runs.run import Run
 from laso_tf.tagging import unlabelled
 

@@ -3,9 +3,10 @@
 import numpy as np
 
 from laso_tf.data.labels import ABSENT, PRESENT, UNKNOWN
+from laso_tf.directions import unit
 from laso_tf.fewshot import correction, prototypes
 from laso_tf.fewshot.detectors import Detectors
-from laso_tf.fewshot.features import ImageFeatures, unit
+from laso_tf.fewshot.features import ImageFeatures
 
 # Nothing shows what an ordinary image scores, so the first threshold is a correlation that unrelated photos
 # seldom reach. Where the examples are much alike it rises, to a margin below their own.

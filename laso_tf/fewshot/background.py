@@ -7,8 +7,9 @@ from typing import TypeVar
 
 import numpy as np
 
+from laso_tf.directions import unit
 from laso_tf.fewshot.detectors import Detectors
-from laso_tf.fewshot.features import ImageFeatures, unit
+from laso_tf.fewshot.features import ImageFeatures
 from laso_tf.fewshot.known import Known
 from laso_tf.fewshot.space import Space
 

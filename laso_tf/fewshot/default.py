@@ -6,10 +6,11 @@ import numpy as np
 import scipy.special
 
 from laso_tf.data.labels import PRESENT
+from laso_tf.directions import unit
 from laso_tf.fewshot import correction, prior, prototypes
 from laso_tf.fewshot.background import Background
 from laso_tf.fewshot.detectors import Detectors
-from laso_tf.fewshot.features import ImageFeatures, unit
+from laso_tf.fewshot.features import ImageFeatures
 from laso_tf.fewshot.prior import Names
 
 OWN_WEIGHT, GROWTH = 0.5, 0.4  # Against a prior of length 1, n examples weigh OWN_WEIGHT × n^GROWTH.

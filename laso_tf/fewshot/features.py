@@ -57,10 +57,3 @@ class ImageFeatures:
         return ImageFeatures(
             np.concatenate([self.vectors, other.vectors]), np.concatenate([self.patches, other.patches])
         )
-
-
-def unit(x: np.ndarray, axis: int = -1) -> np.ndarray:
-    """`x` scaled to length 1 along an axis; zero stays zero."""
-    moved = np.moveaxis(x, axis, -1)
-    squares = np.vecdot(moved, moved)
-    return x / np.sqrt(np.maximum(np.expand_dims(squares, axis), 1e-12))

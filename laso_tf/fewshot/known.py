@@ -13,8 +13,8 @@ from laso_tf.backbones.backbone import ARCHITECTURES, Backbone, download
 from laso_tf.backbones.extractor import Extractor
 from laso_tf.backbones.store import FeatureStore
 from laso_tf.data.refs import ImageRef
+from laso_tf.directions import unit
 from laso_tf.fewshot import names as name_encoder
-from laso_tf.fewshot.features import unit
 from laso_tf.runs.linear import Linear
 from laso_tf.runs.run import Run
 

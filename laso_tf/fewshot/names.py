@@ -10,6 +10,7 @@ import scipy.special
 import tokenizers
 
 from laso_tf.backbones.backbone import download
+from laso_tf.directions import unit
 
 REPOSITORY = "sentence-transformers/all-MiniLM-L6-v2"
 _LAYERS, _HEADS, _WIDTH, _MAX_TOKENS = 6, 12, 384, 64
@@ -23,7 +24,7 @@ def encode(names: Sequence[str]) -> np.ndarray:
     for length in set(map(len, tokens)):  # Names of one length go together, so nothing is padded.
         rows = [row for row, ids in enumerate(tokens) if len(ids) == length]
         vectors[rows] = _bert(np.array([tokens[row] for row in rows]), weights).mean(axis=1)
-    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+    return unit(vectors)
 
 
 @functools.cache

@@ -5,8 +5,9 @@ import dataclasses
 import numpy as np
 import scipy.special
 
+from laso_tf.directions import unit
 from laso_tf.fewshot.background import Background, Concepts
-from laso_tf.fewshot.features import ImageFeatures, unit
+from laso_tf.fewshot.features import ImageFeatures
 
 NAME_SHARPNESS = 20.0
 LIKENESS_ALONE, LIKENESS_WITH_NAME = 2.0, 0.5

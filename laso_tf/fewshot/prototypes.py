@@ -3,7 +3,7 @@
 import numpy as np
 
 from laso_tf.data.labels import ABSENT, PRESENT
-from laso_tf.fewshot.features import unit
+from laso_tf.directions import unit
 from laso_tf.fewshot.materials import Materials, Prediction
 
 

@@ -4,7 +4,8 @@ import dataclasses
 
 import numpy as np
 
-from laso_tf.fewshot.features import ImageFeatures, unit
+from laso_tf.directions import unit
+from laso_tf.fewshot.features import ImageFeatures
 
 VECTOR_LENGTH, PATCH_LENGTH = 256, 288
 WHITENING = (0.0, 0.1)  # Of the vectors, and of the patches.

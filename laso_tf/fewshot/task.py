@@ -11,10 +11,10 @@ from laso_tf.data import episodes as episode_files
 from laso_tf.data.episodes import Episodes
 from laso_tf.data.holdout import hold_out
 from laso_tf.data.split import Split
+from laso_tf.directions import unit
 from laso_tf.evaluation import protocols
 from laso_tf.evaluation.precision import average_precision
 from laso_tf.fewshot.counts import Counts
-from laso_tf.fewshot.features import unit
 from laso_tf.runs.partition import Partition, stand_in_labels
 from laso_tf.runs.run import Run
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from laso_tf.directions import unit
 from laso_tf.runs.linear import Linear
 
 _IMAGES, _PATCHES = 4000, 30_000
@@ -24,8 +25,8 @@ def find(features: np.ndarray, patches: Callable[[np.ndarray], np.ndarray], coun
     cells = grids.reshape(-1, grids.shape[-1])
     sample = cells[rng.permutation(len(cells))[:_PATCHES]].astype(np.float32)
     cell_centre, whiten = sample.mean(axis=0), _whitener(sample, shrinkage=0.3)
-    clusters = _spherical_kmeans(_unit((sample - cell_centre) @ whiten), min(count, len(sample)), rng)
-    closeness = np.stack([(_unit((grid - cell_centre) @ whiten) @ clusters.T).max(axis=0) for grid in grids])
+    clusters = _spherical_kmeans(unit((sample - cell_centre) @ whiten), min(count, len(sample)), rng)
+    closeness = np.stack([(unit((grid - cell_centre) @ whiten) @ clusters.T).max(axis=0) for grid in grids])
     shows = (closeness >= np.quantile(closeness, 1 - _SHARE, axis=0)).astype(np.float32)
     centre, whiten = features[rows].mean(axis=0), _whitener(features[rows], shrinkage=1.0)
     centred = features[rows] - centre
@@ -39,14 +40,10 @@ def _whitener(samples: np.ndarray, shrinkage: float) -> np.ndarray:
     return (axes / np.sqrt(variances + shrinkage * variances.mean() + 1e-12)).astype(np.float32)
 
 
-def _unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors / (np.linalg.norm(vectors, axis=-1, keepdims=True) + 1e-12)
-
-
 def _spherical_kmeans(points: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
     centres = points[rng.choice(len(points), count, replace=False)]
     for _ in range(5):
         sums = 1e-3 * centres
         np.add.at(sums, (points @ centres.T).argmax(axis=1), points)
-        centres = _unit(sums)
+        centres = unit(sums)
     return centres

@@ -8,8 +8,8 @@ from laso_tf.backbones.extractor import Extractor
 from laso_tf.backbones.store import FeatureStore
 from laso_tf.data import episodes
 from laso_tf.data.labels import UNKNOWN
+from laso_tf.directions import unit
 from laso_tf.fewshot import benchmark, known, names
-from laso_tf.fewshot.features import unit
 from laso_tf.fewshot.learners import LEARNERS
 from laso_tf.fewshot.materials import Materials
 from laso_tf.fewshot.task import unseen_task

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from laso_tf.fewshot.features import ImageFeatures, unit
+from laso_tf.directions import unit
+from laso_tf.fewshot.features import ImageFeatures
 from laso_tf.fewshot.known import Known
 
 THINGS, WIDTH, CELLS = 24, 32, 9
