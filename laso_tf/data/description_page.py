@@ -1,12 +1,10 @@
 """A dataset's description as one self-contained HTML page."""
 
-import base64
 import os
 
-import jinja2
 import numpy as np
 
-from laso_tf import progress, storage
+from laso_tf import pages, progress, storage
 from laso_tf.data import images
 from laso_tf.data.dataset import PAGE
 from laso_tf.data.description import Description
@@ -48,14 +46,7 @@ def _render(description: Description) -> str:
     duplicates = description.duplicates[:_DUPLICATE_GROUPS]
     shown = {*sheet, *(group.rows[0] for group in duplicates)}
     top = [label for label in description.commonest[:_MATRIX_LABELS] if totals[label]]
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("laso_tf.data"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    return environment.get_template("describe.html").render(
+    return pages.template("data", "describe.html").render(
         description=description,
         name=os.path.basename(description.dataset.path),
         bars=(totals[description.commonest] / totals.max(initial=1)).tolist(),
@@ -71,4 +62,4 @@ def _render(description: Description) -> str:
 
 
 def _thumbnail(description: Description, row: int) -> str:
-    return base64.b64encode(images.thumbnail(description.images[row].read(), _THUMBNAIL_SIDE)).decode()
+    return pages.data_url(images.thumbnail(description.images[row].read(), _THUMBNAIL_SIDE), "image/jpeg")

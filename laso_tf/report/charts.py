@@ -1,21 +1,18 @@
 """Charts, as images to embed in a page."""
 
-import base64
 import io
 from collections.abc import Mapping, Sequence
 
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from laso_tf.pages import data_url
+
 Curves = Mapping[str, tuple[Sequence[float], Sequence[float]]]
 """The x and y values of each named line."""
 
 _FLOOR = 1e-7  # On a log scale, a loss that is zero but for rounding would flatten all the others.
 _CURVE_TITLES = {"loss": "Training losses", "learning_rate": "Learning rates", "mAP": "mAP", "iou@1": "IoU@1"}
-
-
-def data_url(content: bytes, media_type: str) -> str:
-    return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
 
 
 def line_chart(

@@ -11,7 +11,7 @@ from laso_tf.data.labels import PRESENT
 from laso_tf.evaluation.examples import COMPOUND
 from laso_tf.evaluation.images import evaluation_images
 from laso_tf.evaluation.panel import SYMBOLS
-from laso_tf.report.charts import data_url
+from laso_tf.pages import data_url
 from laso_tf.runs.run import Run
 
 _SIDE = 180

@@ -4,9 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
-import jinja2
-
-from laso_tf import progress, storage
+from laso_tf import pages, progress, storage
 from laso_tf.errors import UserError
 from laso_tf.report import active, charts, experiments, galleries, paper_tables
 from laso_tf.report.experiments import Experiment
@@ -24,10 +22,7 @@ def write(runs: Sequence[Run], path: str) -> None:
         if not storage.exists(run.file(results.EVALUATE)):
             progress.note(f"{run.path} has no scores yet. `laso evaluate --run={run.path}` adds them.")
     grouped = experiments.group(runs)
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("laso_tf.report"), autoescape=True, undefined=jinja2.StrictUndefined
-    )
-    html = environment.get_template("report.html").render(
+    html = pages.template("report", "report.html").render(
         tables=paper_tables.all_tables(grouped), sections=list(map(_section, grouped)), paper=PAPER
     )
     storage.write_bytes(path, html.encode(errors="replace"))

@@ -1,14 +1,13 @@
 """One self-contained web page of images in sections, for `tag` and `search`."""
 
-import base64
 import dataclasses
 import io
 from collections.abc import Sequence
 
-import jinja2
 import numpy as np
 from PIL import Image
 
+from laso_tf import pages
 from laso_tf.data import images
 from laso_tf.data.refs import ImageRef
 from laso_tf.errors import UserError
@@ -44,21 +43,16 @@ def check_output(path: str) -> None:
 
 
 def write(path: str, title: str, sections: Sequence[Section], cache_folder: str) -> None:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("laso_tf.tagging"), autoescape=True, undefined=jinja2.StrictUndefined
-    )
-    environment.filters.update(thumbnail=_thumbnail, shade=_shade)
+    template = pages.template("tagging", "gallery.html", thumbnail=_thumbnail, shade=_shade)
     has_heat = any(tile.heat is not None for s in sections for row in s.rows.values() for tile in row)
-    page = environment.get_template("gallery.html").generate(
-        title=title, sections=sections, has_heat=has_heat
-    )
+    page = template.generate(title=title, sections=sections, has_heat=has_heat)
     with outputs.writing(path, cache_folder) as file:
         file.writelines(page)
 
 
 def _thumbnail(image: ImageRef) -> str:
     try:
-        return "data:image/jpeg;base64," + base64.b64encode(images.thumbnail(image.read(), _SIDE)).decode()
+        return pages.data_url(images.thumbnail(image.read(), _SIDE), "image/jpeg")
     except (images.BadImage, OSError):  # It went after it was scored; its name still shows.
         return "data:,"
 
@@ -68,4 +62,4 @@ def _shade(heat: np.ndarray) -> str:
     pixels[..., 1] = _SHADE * (1 - heat)
     buffer = io.BytesIO()
     Image.fromarray(pixels).save(buffer, "PNG")
-    return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()
+    return pages.data_url(buffer.getvalue(), "image/png")
