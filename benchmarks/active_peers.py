@@ -26,9 +26,10 @@ from laso_tf.active.svm import Svm
 from laso_tf.backbones.store import FeatureStore
 from laso_tf.evaluation.precision import mean_average_precision
 from laso_tf.fewshot.prior import Names
-from laso_tf.report.tables import Table, cell
+from laso_tf.report.tables import cell
 from laso_tf.runs.results import Estimate
 from laso_tf.runs.run import Run
+from laso_tf.table import Table
 
 _RUN = flags.DEFINE_string("run", None, "A run with unseen labels.", required=True)
 _POOL = flags.DEFINE_string("pool", None, "As for `laso active`.")

@@ -24,7 +24,7 @@ from laso_tf.fewshot.background import MAX_IMAGES, sample
 from laso_tf.labelling.collection import Collection
 from laso_tf.labelling.journal import NO, YES, Journal
 from laso_tf.labelling.session import Session
-from laso_tf.report.tables import Table
+from laso_tf.table import Table
 from laso_tf.tagging import unlabelled
 from laso_tf.tagging.examples import Examples
 from laso_tf.tagging.tagger import Tagger

@@ -9,10 +9,11 @@ from laso_tf.active.methods import CEILINGS, DEFAULTS
 from laso_tf.data import images
 from laso_tf.errors import UserError
 from laso_tf.report import charts
-from laso_tf.report.tables import PAPER, Table, cell, pivot
+from laso_tf.report.tables import PAPER, cell, pivot
 from laso_tf.runs import results
 from laso_tf.runs.results import Row, select
 from laso_tf.runs.run import Run
+from laso_tf.table import Table
 
 _SIZE, _SIDE = (4.8, 3.9), 96
 _STRIP_LABELS, _STRIP_IMAGES = 6, 14

@@ -9,9 +9,10 @@ from laso_tf.evaluation.protocols import PROTOCOLS
 from laso_tf.evaluation.scoring import RANKS
 from laso_tf.report import published
 from laso_tf.report.experiments import Experiment
-from laso_tf.report.tables import PAPER, Table, cell, pivot
+from laso_tf.report.tables import PAPER, cell, pivot
 from laso_tf.runs import results
 from laso_tf.runs.results import Estimate, Row, select
+from laso_tf.table import Table
 
 _COLUMNS = (*OPERATIONS, "none")
 _HEADER = [*OPERATIONS, "real image"]

@@ -1,31 +1,14 @@
 """Results as tables, for the terminal and for the report."""
 
-import dataclasses
 from collections.abc import Sequence
 
-import tabulate
-
 from laso_tf.runs.results import Row
+from laso_tf.table import Table
 
 PAPER = "paper"
 """The cell that marks a line of published figures."""
 
 _HEADINGS = {"none": "real image"}
-
-
-@dataclasses.dataclass(frozen=True)
-class Table:
-    """The first `keys` columns name a line; the rest hold figures."""
-
-    title: str
-    header: list[str]
-    lines: list[list[str]]
-    keys: int = 1
-
-    def __str__(self) -> str:
-        align = ["left"] * self.keys + ["right"] * (len(self.header) - self.keys)
-        body = tabulate.tabulate(self.lines, self.header, colalign=align, disable_numparse=True)
-        return f"{self.title}\n{body}\n" if self.lines else ""
 
 
 def cell(row: Row) -> str:

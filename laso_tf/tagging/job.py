@@ -13,7 +13,7 @@ from laso_tf.backbones.store import FeatureStore
 from laso_tf.data import sources
 from laso_tf.data.dataset import is_dataset
 from laso_tf.errors import UserError
-from laso_tf.report.tables import Table
+from laso_tf.table import Table
 from laso_tf.tagging import folder, formats, gallery, outputs, stream, xmp
 from laso_tf.tagging.showcase import Showcase
 from laso_tf.tagging.stream import Tags

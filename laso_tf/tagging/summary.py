@@ -1,7 +1,7 @@
 """What `teach` prints about a tagger."""
 
 from laso_tf.fewshot.teaching import ENOUGH_TO_CHECK, Quality
-from laso_tf.report.tables import Table
+from laso_tf.table import Table
 from laso_tf.tagging.tagger import Tagger
 
 _HEADER = [

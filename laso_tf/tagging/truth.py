@@ -12,7 +12,7 @@ from laso_tf.data.options import ReadOptions
 from laso_tf.errors import UserError
 from laso_tf.evaluation.precision import average_precision
 from laso_tf.fewshot.counts import Counts
-from laso_tf.report.tables import Table
+from laso_tf.table import Table
 from laso_tf.tagging.stream import Tags
 from laso_tf.tagging.tagger import Tagger
 
