@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 from absl import app, flags, logging
 
+from laso_tf.backbones.options import DEFAULT_MAX_GB, ENGINES
 from laso_tf.errors import UserError
 
 if TYPE_CHECKING:
@@ -82,10 +83,8 @@ def declare_store_flags() -> Callable[[], "FeatureStore"]:
     folder = flags.DEFINE_string(
         "cache_dir", None, "Where features are stored; by default $LASO_CACHE_DIR or the user's cache folder."
     )
-    max_gb = flags.DEFINE_float("cache_gb", 20.0, "Size cap of the feature store.", lower_bound=0)
-    engine = flags.DEFINE_enum(
-        "engine", "auto", ["auto", "openvino", "tensorflow"], "What runs the backbone."
-    )
+    max_gb = flags.DEFINE_float("cache_gb", DEFAULT_MAX_GB, "Size cap of the feature store.", lower_bound=0)
+    engine = flags.DEFINE_enum("engine", "auto", ENGINES, "What runs the backbone.")
 
     def open_store() -> "FeatureStore":
         from laso_tf.backbones.store import FeatureStore

@@ -5,6 +5,7 @@ import functools
 import hashlib
 import importlib
 import os
+from collections.abc import Mapping
 from typing import Any
 
 from laso_tf import storage
@@ -136,6 +137,18 @@ class Backbone:
                 f"There is no weights file {self.weights}. --weights takes a file, {PRETRAINED} or {SCRATCH}."
             )
         return self.weights
+
+
+def agreed(given: Mapping[str, Backbone | None]) -> Backbone:
+    """The backbone that all these sources name, or the default if none does."""
+    named = [(source, backbone) for source, backbone in given.items() if backbone]
+    for source, backbone in named[1:]:
+        if backbone.identity != named[0][1].identity:
+            raise UserError(
+                f"The backbone of {source} ({backbone.identity}) is not that of {named[0][0]} "
+                f"({named[0][1].identity}). Leave out one of the two."
+            )
+    return named[0][1] if named else Backbone()
 
 
 def download(repository: str, sha256: str | None = None, filename: str = "model.safetensors") -> str:

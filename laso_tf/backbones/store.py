@@ -11,11 +11,11 @@ import filelock
 import numpy as np
 import platformdirs
 
+from laso_tf.backbones.options import DEFAULT_MAX_GB
 from laso_tf.data import images as image_files
 from laso_tf.data.refs import ImageRef, digest_of
 from laso_tf.errors import UserError
 
-DEFAULT_MAX_GB = 20.0
 _FILE = "features-v1.sqlite"  # The version covers `data.images.load` too: raise it when pixels change.
 _SCHEMA = """
 PRAGMA auto_vacuum = FULL;

@@ -8,7 +8,7 @@ import filelock
 import numpy as np
 
 from laso_tf import progress
-from laso_tf.backbones.backbone import Backbone
+from laso_tf.backbones.backbone import Backbone, agreed
 from laso_tf.backbones.extractor import Extractor
 from laso_tf.backbones.store import FeatureStore
 from laso_tf.data import listing, sources
@@ -125,14 +125,13 @@ class Workspace:
             )
 
     def _backbone(self) -> Backbone:
-        asked = Backbone(self.request.backbone) if self.request.backbone else None
-        given = [b for b in (self._old and self._old.backbone, self._run and self._run.backbone, asked) if b]
-        if len(identities := {backbone.identity for backbone in given}) > 1:
-            raise UserError(
-                f"The tagger, --run and --backbone do not agree on a backbone: {', '.join(sorted(identities))}. "
-                "Leave out --run and --backbone, or start a new tagger."
-            )
-        return given[0] if given else Backbone()
+        return agreed(
+            {
+                "the tagger": self._old.backbone if self._old else None,
+                "--run": self._run.backbone if self._run else None,
+                "--backbone": Backbone(self.request.backbone) if self.request.backbone else None,
+            }
+        )
 
     def _read_examples(self, path: str) -> tuple[Sequence[str], Sequence[ImageRef], np.ndarray]:
         """One image, or a folder of nothing but images, shows the one --name. The rest is read as `teach` does."""

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from laso_tf.backbones.backbone import Backbone
+from laso_tf.backbones.backbone import Backbone, agreed
 from laso_tf.backbones.extractor import Extractor
 from laso_tf.backbones.store import FeatureStore
 from laso_tf.data import listing
@@ -66,9 +66,9 @@ def answer(
     """Several queries at the cost of reading the features once."""
     parsed = [expressions.parse(query) for query in queries]
     opened = None if run is None else Run.open(os.fspath(run))
-    if opened and backbone and backbone.identity != opened.backbone.identity:
-        raise UserError(f"The operators of {run} work on its own backbone only. Leave out --backbone.")
-    extractor = Extractor(opened.backbone if opened else backbone or Backbone(), store)
+    extractor = Extractor(
+        agreed({"--run": opened.backbone if opened else None, "--backbone": backbone}), store
+    )
     listed = inputs.list_images(images)
     named = {name: _find(name, listed) for query in parsed for name in expressions.names(query)}
     vectors = dict(zip(named, extractor.vectors(list(named.values())), strict=True))

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from laso_tf import progress
-from laso_tf.backbones.backbone import Backbone
+from laso_tf.backbones.backbone import Backbone, agreed
 from laso_tf.backbones.extractor import Extractor
 from laso_tf.backbones.store import FeatureStore
 from laso_tf.data import listing, sources
@@ -57,7 +57,12 @@ def teach(
     with folder.lock(path) if path and folder.is_tagger(path) else contextlib.nullcontext():
         old = folder.load(path) if path and folder.is_tagger(path) else None
         opened = None if run is None else Run.open(os.fspath(run))
-        extractor = Extractor(_backbone(old, opened, backbone, path), store)
+        named = {
+            f"the tagger in {path}": old.backbone if old else None,
+            "--run": opened.backbone if opened else None,
+            "--backbone": backbone,
+        }
+        extractor = Extractor(agreed(named), store)
         ordinary = None if unlabelled is None else inputs.list_images(unlabelled)
         others = None if subtract is None else inputs.list_images(subtract)
         new = _read(examples, reading or ReadOptions(), extractor, old.labels if old else [])
@@ -86,22 +91,6 @@ def teach(
                 )
             folder.save(tagger, path)
     return tagger
-
-
-def _backbone(old: Tagger | None, run: Run | None, asked: Backbone | None, path: str | None) -> Backbone:
-    given = {
-        f"the tagger in {path}": old and old.backbone,
-        "the run": run and run.backbone,
-        "--backbone": asked,
-    }
-    wanted = [(source, backbone) for source, backbone in given.items() if backbone]
-    for source, backbone in wanted[1:]:
-        if backbone.identity != wanted[0][1].identity:
-            raise UserError(
-                f"The backbone of {source} ({backbone.identity}) is not that of {wanted[0][0]} "
-                f"({wanted[0][1].identity}). Leave out {source}, or start a new tagger."
-            )
-    return wanted[0][1] if wanted else Backbone()
 
 
 def _read(
