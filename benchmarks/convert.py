@@ -24,6 +24,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
+import processes
 from laso_tf import progress
 
 _LABELS = 80
@@ -125,9 +126,9 @@ def _measure_here(job: Job, source: pathlib.Path, output: pathlib.Path) -> Cost:
     start, cpu_start = time.perf_counter(), time.process_time()
     run()
     seconds, cpu_seconds = time.perf_counter() - start, time.process_time() - cpu_start
-    # Not getrusage, whose peak a process inherits from its parent.
-    peak_kb = pathlib.Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]
-    return Cost(seconds, cpu_seconds, int(peak_kb) * 1024 / 1e6)
+    return Cost(
+        seconds, cpu_seconds, processes.megabytes(pathlib.Path("/proc/self/status").read_text(), "VmHWM")
+    )
 
 
 def measure(job: Job, source: pathlib.Path, work: pathlib.Path, repeats: int) -> Cost:

@@ -1,8 +1,10 @@
 """The PyTorch side of the benchmarks. It runs in the environment of benchmarks/requirements.txt.
 
 python benchmarks/torch_peers.py features PIXELS.npy OUTPUT.npz
-python benchmarks/torch_peers.py extract BACKBONE FOLDER     prints images a second
-python benchmarks/torch_peers.py step                        prints steps a second
+python benchmarks/torch_peers.py extract BACKBONE FOLDER
+python benchmarks/torch_peers.py step
+
+The last two do one round of work for each line of standard input, and print images or steps a second.
 """
 
 import pathlib
@@ -57,18 +59,25 @@ def seconds(work: Callable[[], object], bfloat16: bool) -> float:
     return time.perf_counter() - start
 
 
+def rounds(rate: Callable[[], float]) -> None:
+    for _ in sys.stdin:
+        print(rate(), flush=True)
+
+
 def extract(name: str, folder: str) -> None:
     model, paths = (
         backbone(name).to(memory_format=torch.channels_last),
         sorted(pathlib.Path(folder).iterdir()),
     )
-    loader = torch.utils.data.DataLoader(paths, batch_size=16, num_workers=2, collate_fn=load)
+    loader = torch.utils.data.DataLoader(
+        paths, batch_size=16, num_workers=2, collate_fn=load, persistent_workers=True
+    )
     sample = standardised(load(paths[:16]))
     with torch.inference_mode():
         bfloat16 = min(
             (False, True), key=lambda on: min(seconds(lambda: model(sample), on) for _ in range(2))
         )
-        print(len(paths) / seconds(lambda: [len(model(standardised(batch))) for batch in loader], bfloat16))
+        rounds(lambda: len(paths) / seconds(lambda: [len(model(standardised(x))) for x in loader], bfloat16))
 
 
 def step() -> None:
@@ -109,10 +118,10 @@ def step() -> None:
             optimizer.zero_grad()
 
     def rate(bfloat16: bool) -> float:
-        once(bfloat16)
-        return 10 / seconds(lambda: [once(bfloat16) for _ in range(10)], False)
+        return 4 / seconds(lambda: [once(bfloat16) for _ in range(4)], False)
 
-    print(max(map(rate, (False, True))))
+    faster = max((False, True), key=lambda bfloat16: max(rate(bfloat16), rate(bfloat16)))
+    rounds(lambda: rate(faster))
 
 
 if __name__ == "__main__":

@@ -51,7 +51,7 @@ class Extractor:
         self.backbone = backbone
         self.store = store or FeatureStore()
         engine = engines.choose(self.store.engine, backbone)
-        self._key = f"{backbone.identity}-{engine}"
+        self.key = f"{backbone.identity}-{engine}"
         self._engine = running.LazyEngine(engine, backbone, self.store.folder)
         self._view: int | None = None
         self._cluster: Cluster | None = None
@@ -65,7 +65,7 @@ class Extractor:
     def augmented(self, view: int) -> "Extractor":
         """An extractor of each image's `view`-th random crop, turn and flip, which is stored like the rest."""
         other = copy.copy(self)
-        other._view, other._key = view, f"{self._key}-view{view}"
+        other._view, other.key = view, f"{self.key}-view{view}"
         return other
 
     def vectors(self, images: Sequence[ImageRef]) -> np.ndarray:
@@ -133,7 +133,7 @@ class Extractor:
             for digest, image in zip(digests, images, strict=True)
             if isinstance(digest, str)
         }
-        results: sharing.Computed = {**self.store.get(self._key, distinct, outputs)}
+        results: sharing.Computed = {**self.store.get(self.key, distinct, outputs)}
         missing = [digest for digest in distinct if digest not in results]
 
         def begin(chosen: list[str]) -> sharing.Awaited:
@@ -149,7 +149,7 @@ class Extractor:
         def finish() -> Chunk:
             results.update(computed := wait())
             if readable := {d: result for d, result in computed.items() if not isinstance(result, str)}:
-                self.store.put(self._key, readable)
+                self.store.put(self.key, readable)
             for digest, result in readable.items():
                 results[digest] = {name: np.atleast_2d(result[name]) for name in outputs}
             return [
