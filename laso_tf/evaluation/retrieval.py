@@ -4,7 +4,7 @@ import numpy as np
 
 from laso_tf.data.labels import PRESENT, UNKNOWN
 
-_BLOCK = 1 << 23  # Distances held at once.
+_TILE = 2048  # Distances are held for this many queries and this many images at once.
 
 
 def nearest(queries: np.ndarray, pool: np.ndarray, left_out: np.ndarray, k: int) -> np.ndarray:
@@ -16,16 +16,33 @@ def nearest(queries: np.ndarray, pool: np.ndarray, left_out: np.ndarray, k: int)
     k = min(k, len(pool) - left_out.shape[1])
     half_norms = np.einsum("ij,ij->i", pool, pool) / 2
     result = np.empty((len(queries), k), int)
-    step = max(_BLOCK // len(pool), 1)
-    for start in range(0, len(queries), step):
-        block = slice(start, start + step)
-        closeness = queries[block] @ pool.T
-        closeness -= half_norms
-        np.put_along_axis(closeness, left_out[block], -np.inf, axis=1)
-        for rank in range(k):
-            result[block, rank] = closeness.argmax(axis=1)
-            np.put_along_axis(closeness, result[block, rank, None], -np.inf, axis=1)
+    for start in range(0, len(queries), _TILE):
+        block = slice(start, start + _TILE)
+        result[block] = _nearest_in_tiles(queries[block], pool, half_norms, left_out[block], k)
     return result
+
+
+def _nearest_in_tiles(
+    queries: np.ndarray, pool: np.ndarray, half_norms: np.ndarray, left_out: np.ndarray, k: int
+) -> np.ndarray:
+    """Keeps the best `k` so far, and searches a tile only for the queries that it holds a better image for."""
+    best, rows = np.full((len(queries), k), -np.inf), np.zeros((len(queries), k), int)
+    for first in range(0, len(pool), _TILE):
+        closeness = queries @ pool[first : first + _TILE].T
+        closeness -= half_norms[first : first + _TILE]
+        query, source = np.nonzero((left_out >= first) & (left_out < first + _TILE))
+        closeness[query, left_out[query, source] - first] = -np.inf
+        open_ = np.arange(len(queries))
+        while len(open_):
+            columns = closeness.argmax(axis=1)
+            values = closeness[np.arange(len(open_)), columns]
+            better = values > best[open_, -1]
+            open_, closeness, columns = open_[better], closeness[better], columns[better]
+            closeness[np.arange(len(open_)), columns] = -np.inf
+            best[open_, -1], rows[open_, -1] = values[better], first + columns
+            order = np.argsort(-best[open_], axis=1, kind="stable")
+            best[open_], rows[open_] = (np.take_along_axis(x[open_], order, axis=1) for x in (best, rows))
+    return rows
 
 
 def iou(expected: np.ndarray, found: np.ndarray) -> np.ndarray:

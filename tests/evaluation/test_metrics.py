@@ -41,6 +41,18 @@ def test_nearest_is_euclidean_and_leaves_out_the_sources():
     assert retrieval.nearest(np.float32([[1.4]]), pool, np.array([[1, 4]]), 5).tolist() == [[2, 0, 3]]
 
 
+@pytest.mark.parametrize("tile", [1, 3, 16, 100])
+def test_nearest_in_tiles_equals_a_full_sort_with_ties(tile, monkeypatch):
+    monkeypatch.setattr(retrieval, "_TILE", tile)
+    rng = np.random.default_rng(0)
+    queries, pool = (rng.integers(3, size=(count, 3)).astype(np.float32) for count in (20, 40))
+    left_out = rng.integers(40, size=(20, 2))
+    distances = np.square(queries[:, None] - pool).sum(axis=2)
+    np.put_along_axis(distances, left_out, np.inf, axis=1)
+    expected = np.argsort(distances, axis=1, kind="stable")[:, :5]
+    np.testing.assert_array_equal(retrieval.nearest(queries, pool, left_out, 5), expected)
+
+
 def test_best_iou_by_hand():
     pool = np.array([[1, 0, 1], [1, -1, 0], [0, 0, 1]])
     # 1 of 3; then 1 of 1, the second label being unknown there; then nothing better.
