@@ -16,6 +16,7 @@ from laso_tf.errors import UserError
 
 MAX_PIXELS = 250_000_000
 MAX_FILE_BYTES = 1_000_000_000
+OVERSAMPLING = 2  # Before a resize, a JPEG's decoder may shrink it to this many times the final size.
 
 # Named, because Pillow would otherwise hand PostScript to Ghostscript.
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF", "JPEG2000", "PPM")
@@ -65,7 +66,7 @@ def decode(content: bytes, at_least: int | None = None) -> Image.Image:
 
 def load(content: bytes, size: int) -> np.ndarray:
     """The whole image, squeezed to (size, size, 3) uint8. Thread-safe; decoding releases the GIL."""
-    return np.asarray(decode(content, 2 * size).resize((size, size), Image.Resampling.BICUBIC))
+    return np.asarray(decode(content, OVERSAMPLING * size).resize((size, size), Image.Resampling.BICUBIC))
 
 
 def thumbnail(content: bytes, size: int) -> bytes:

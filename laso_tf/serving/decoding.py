@@ -1,8 +1,10 @@
 """`data.images.load` in TensorFlow operations, so that a SavedModel can take encoded images."""
 
+import functools
+
 import tensorflow as tf
 
-from laso_tf.data.images import MAX_PIXELS
+from laso_tf.data.images import MAX_PIXELS, OVERSAMPLING
 
 UNREADABLE = f"not a whole JPEG, PNG, GIF or BMP image of at most {MAX_PIXELS // 10**6} megapixels"
 
@@ -29,31 +31,44 @@ def decode_batch(encoded: tf.Tensor, size: int) -> tuple[tf.Tensor, tf.Tensor]:
 
 
 def _decode(content: tf.Tensor, size: int) -> tf.Tensor:
+    """Takes Pillow's steps and roundings. One grey level of difference moves some scores by several hundredths."""
     with tf.control_dependencies([tf.debugging.assert_less_equal(_pixel_count(content), float(MAX_PIXELS))]):
-        image = tf.io.decode_image(content, expand_animations=False)
-    image = tf.ensure_shape(image, (None, None, None))
-    channels = tf.shape(image)[2]
-    has_alpha = channels % 2 == 0
+        image = tf.cond(_is_jpeg(content), lambda: _jpeg(content, size), lambda: _on_white(content))
+    image = _upright(tf.ensure_shape(image, (None, None, None)), _orientation(content))
+    for shape in (tf.shape(image)[0], size), (size, size):
+        resized = tf.image.resize(image, shape, "bicubic", antialias=True)
+        image = tf.clip_by_value(tf.floor(resized + 0.5), 0, 255)
+    return tf.broadcast_to(image, (size, size, 3))
 
-    def on_white() -> tf.Tensor:
+
+def _jpeg(content: tf.Tensor, size: int) -> tf.Tensor:
+    """Shrunk by the decoder, by up to eight times, as far as leaves both sides `OVERSAMPLING` times `size`."""
+    room = tf.reduce_min(tf.io.extract_jpeg_shape(content)[:2]) // (OVERSAMPLING * size)
+    decoders = [
+        functools.partial(tf.io.decode_jpeg, content, 3, ratio, dct_method="INTEGER_ACCURATE")
+        for ratio in (1, 2, 4, 8)
+    ]
+    return tf.switch_case(tf.reduce_sum(tf.cast(room >= [2, 4, 8], tf.int32)), decoders)
+
+
+def _on_white(content: tf.Tensor) -> tf.Tensor:
+    image = tf.ensure_shape(tf.io.decode_image(content, expand_animations=False), (None, None, None))
+
+    def flattened() -> tf.Tensor:
         alpha = tf.cast(image[..., -1:], tf.float32) / 255
         return tf.cast(tf.round(tf.cast(image[..., :-1], tf.float32) * alpha + 255 * (1 - alpha)), tf.uint8)
 
-    image = tf.cond(has_alpha, on_white, lambda: image)
-    resized = tf.image.resize(image, (size, size), "bicubic", antialias=True)
-    pixels = tf.broadcast_to(tf.clip_by_value(tf.round(resized), 0, 255), (size, size, 3))
-    return tf.ensure_shape(_upright(pixels, _orientation(content)), (size, size, 3))
+    return tf.cond(tf.shape(image)[2] % 2 == 0, flattened, lambda: image)
 
 
-def _upright(pixels: tf.Tensor, orientation: tf.Tensor) -> tf.Tensor:
-    """Applies an EXIF orientation, 1 to 8, to a square image."""
+def _upright(image: tf.Tensor, orientation: tf.Tensor) -> tf.Tensor:
+    """Applies an EXIF orientation, 1 to 8."""
 
     def among(*values: int) -> tf.Tensor:
         return tf.reduce_any(tf.equal(orientation, tf.constant(values, tf.int64)))
 
-    pixels = tf.where(among(5, 6, 7, 8), tf.transpose(pixels, (1, 0, 2)), pixels)
-    pixels = tf.where(among(2, 3, 6, 7), pixels[:, ::-1], pixels)
-    return tf.where(among(3, 4, 7, 8), pixels[::-1], pixels)
+    turned = tf.cond(among(5, 6, 7, 8), lambda: tf.transpose(image, (1, 0, 2)), lambda: image)
+    return tf.reverse(turned, tf.where([among(3, 4, 7, 8), among(2, 3, 6, 7)])[:, 0])
 
 
 def _text(content: tf.Tensor, at: tf.Tensor | int, length: int) -> tf.Tensor:

@@ -102,6 +102,10 @@ def variants():
         ("L", "BMP"),
     ]:
         yield f"{mode} {format}", encode(picture.convert(mode), format)
+    noise = np.random.default_rng(0).integers(256, size=(301, 403, 3), dtype=np.uint8)
+    for rows in (9, 63, 64, 128, 255, 301):
+        yield f"{rows} rows of noise", encode(Image.fromarray(noise[:rows]), "JPEG")
+    yield "progressive", encode(Image.fromarray(noise), "JPEG", progressive=True)
     for mode in ("RGBA", "LA"):
         translucent = picture.convert(mode)
         translucent.putalpha(picture.getchannel("G"))
@@ -115,7 +119,7 @@ def variants():
 def test_decoding_in_the_graph_gives_our_pixels(content, decode):
     pixels, positions = decode([content])
     assert positions.numpy().tolist() == [0]
-    assert np.abs(pixels[0].numpy() - images.load(content, 16)).mean() < 2
+    assert np.abs(pixels[0].numpy() - images.load(content, 16)).mean() < 0.05
 
 
 def test_an_image_past_the_pixel_limit_is_not_decoded(decode):

@@ -42,4 +42,4 @@ def test_the_default_backbone_with_patches(real_data, tmp_path):
     examples = Examples.extract(extractor, ["first", "second"], images[:4], [[1, 0], [1, 0], [0, 1], [0, 1]])
     background = unlabelled.prepare(extractor, images, known_classifiers=False)
     assert background is not None
-    assert_exported_alike(extractor, examples, background, images[:10], tmp_path)
+    assert_exported_alike(extractor, examples, background, images[:40], tmp_path)
