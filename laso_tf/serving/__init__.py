@@ -1,1 +1,1 @@
-"""SavedModel export."""
+"""SavedModels, and the HTTP server for them."""

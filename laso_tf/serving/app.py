@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+from collections.abc import Mapping
 from typing import Any
 
 import flask
@@ -11,6 +12,8 @@ from laso_tf.serving import protocol
 from laso_tf.serving.batcher import Overloaded
 from laso_tf.serving.saved_model import DEFAULT_SIGNATURE
 from laso_tf.serving.servable import Servable
+
+_USAGE = "POST images to /v1/models/NAME:predict or to /, as with: curl -F image=@a.jpg ADDRESS"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,6 +31,8 @@ def create_app(model: Servable, limits: Limits) -> flask.Flask:
 
     @app.url_value_preprocessor
     def check_model(endpoint: str | None, values: dict[str, Any] | None) -> None:
+        if endpoint == "status" and flask.request.path.endswith(":predict"):  # As when a browser opens it.
+            raise exceptions.MethodNotAllowed()
         if values and (values.pop("name"), values.pop("version", model.version)) != (
             model.name,
             model.version,
@@ -59,8 +64,11 @@ def create_app(model: Servable, limits: Limits) -> flask.Flask:
 
     @app.errorhandler(exceptions.HTTPException)
     def refuse(error: exceptions.HTTPException) -> Any:
-        too_large = f"A request may hold {limits.body / 1e6:g} MB and {limits.instances} instances. Split it."
-        return {"error": too_large if error.code == 413 else error.description}, error.code
+        messages = {
+            405: _USAGE,
+            413: f"A request may hold {limits.body / 1e6:g} MB and {limits.instances} instances. Split it.",
+        }
+        return {"error": messages.get(error.code or 0, error.description)}, error.code
 
     @app.errorhandler(Overloaded)
     def overloaded(error: Overloaded) -> Any:
@@ -74,17 +82,15 @@ def create_app(model: Servable, limits: Limits) -> flask.Flask:
 
 
 def _predict(model: Servable, limits: Limits) -> dict[str, Any]:
-    request = flask.request
-    is_upload = request.mimetype == "multipart/form-data"
-    body = request.form if is_upload else _json_object(request.get_data(cache=False))
+    body, uploads = _body(flask.request)
     signature = body.get("signature_name") or DEFAULT_SIGNATURE
     if not isinstance(signature, str) or (specs := model.inputs(signature)) is None:
         names = ", ".join(name for name in model.signature_defs if model.inputs(name))
         raise exceptions.BadRequest(f"There is no such signature. Choose from: {names}.")
-    if not is_upload:
+    if uploads is None:
         columns = protocol.read_inputs(body, sorted(specs))
-    elif request.files and "images" in specs:
-        columns = {"images": [file for _, file in request.files.items(multi=True)]}
+    elif uploads and "images" in specs:
+        columns = {"images": uploads}
     else:
         raise exceptions.BadRequest(
             "Send images as files, to a signature that takes them: curl -F image=@a.jpg"
@@ -94,10 +100,19 @@ def _predict(model: Servable, limits: Limits) -> dict[str, Any]:
         if len(values) > limits.instances:
             raise exceptions.RequestEntityTooLarge()
         if name == "images":
-            inputs[name] = [file.read() for file in values] if is_upload else protocol.as_bytes(values)
+            inputs[name] = uploads or protocol.as_bytes(values)
         else:
             inputs[name] = protocol.as_matrix(values, name, specs[name].shape[1])
     return protocol.response(model.predict(signature, inputs), model.outputs(signature), "inputs" in body)
+
+
+def _body(request: flask.Request) -> tuple[Mapping[str, Any], list[bytes] | None]:
+    """The request's fields, and its files unless it is JSON."""
+    if request.mimetype == "multipart/form-data":
+        return request.form, [file.read() for _, file in request.files.items(multi=True)]
+    if request.mimetype.startswith("image/"):
+        return request.args, [request.get_data(cache=False)]
+    return _json_object(request.get_data(cache=False)), None
 
 
 def _json_object(content: bytes) -> dict[str, Any]:
@@ -105,7 +120,7 @@ def _json_object(content: bytes) -> dict[str, Any]:
     try:
         body = json.loads(content)
     except (ValueError, RecursionError) as error:
-        raise exceptions.BadRequest(f"The body is not valid JSON: {error}") from error
+        raise exceptions.BadRequest(f"The body is not valid JSON ({error}). {_USAGE}") from error
     if not isinstance(body, dict):
         raise exceptions.BadRequest("The body must be a JSON object.")
     return body

@@ -58,7 +58,9 @@ class Servable:
             storage.read_bytes(os.path.join(path, "saved_model.pb"))
         )
         self.signature_defs = {
-            name: json_format.MessageToDict(definition, preserving_proto_field_name=True)
+            name: json_format.MessageToDict(
+                definition, always_print_fields_with_no_presence=True, preserving_proto_field_name=True
+            )
             for name, definition in graph.meta_graphs[0].signature_def.items()
         }
         self._names: dict[str, list[str]] = manifest["names"]

@@ -37,6 +37,8 @@ def test_status_and_metadata(client):
     )
     signatures = client.get(f"{MODEL}/metadata").json["metadata"]["signature_def"]["signature_def"]
     assert signatures["serving_default"]["inputs"]["images"]["dtype"] == "DT_STRING"
+    shape = signatures["serving_default"]["inputs"]["images"]["tensor_shape"]
+    assert shape == {"dim": [{"size": "-1", "name": ""}], "unknown_rank": False}
     for path in ("/v1/models/other", f"{MODEL}/versions/2", "/elsewhere"):
         assert (client.get(path).status_code, list(client.get(path).json)) == (404, ["error"])
 
@@ -55,6 +57,19 @@ def test_rows_columns_and_uploads_give_what_the_saved_model_gives(client, photo,
     assert (rows[0]["error"], rows[0]["names"]) == ("", trained_run.seen)
     assert "not a readable" in rows[1]["error"] and rows[1]["scores"] == [0] * 24
     assert client.post(f"{MODEL}:predict", json={"instances": []}).json == {"predictions": []}
+
+
+def test_an_image_may_be_the_whole_body(client, photo):
+    for signature in ("serving_default", "features"):
+        raw = client.post(f"/?signature_name={signature}", data=photo, content_type="image/png").json
+        assert raw == client.post("/", json={"signature_name": signature, "instances": [b64(photo)]}).json
+        assert raw["predictions"][0]["error"] == ""
+
+
+@pytest.mark.parametrize("path", ["/", f"{MODEL}:predict", f"{MODEL}/versions/1:predict"])
+def test_a_browser_is_told_how_to_ask(client, path):
+    answer = client.get(path)
+    assert answer.status_code == 405 and "curl -F image=@" in answer.json["error"]
 
 
 def test_it_reads_formats_that_tensorflow_cannot(client, photo):
