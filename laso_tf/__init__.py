@@ -8,6 +8,9 @@ from laso_tf.errors import UserError
 
 # The training step and the exports are TensorFlow's, whatever backend ~/.keras/keras.json names.
 os.environ["KERAS_BACKEND"] = "tensorflow"
+# NumPy and SciPy each bring an OpenBLAS, whose idle threads spin for a tenth of a second and starve the other's.
+# With 2^18 cycles, fits are two to ten times as fast. It counts only if it is set before they are imported.
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "18")
 
 __all__ = [
     "Backbone",

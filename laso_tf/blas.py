@@ -1,6 +1,6 @@
 """One BLAS thread, for many small products in a row and for work beside a running backbone.
 
-NumPy's and SciPy's pools spin while they wait, against each other and against an engine's threads.
+There, waking and joining a pool's threads takes longer than the products do.
 """
 
 import contextlib
