@@ -6,6 +6,7 @@ import os
 
 import numpy as np
 
+from laso_tf import progress
 from laso_tf.active import lists, priors
 from laso_tf.active.embedded import Embedded
 from laso_tf.active.lists import Cooccurrence
@@ -53,11 +54,8 @@ class Setting:
     def __init__(self, run: Run, store: FeatureStore, inputs: Inputs) -> None:
         if not run.unseen:
             raise UserError(f"{run.path} has no unseen labels to learn. Train with --unseen=LABEL,LABEL.")
-        self.inputs, self.extractor, parts = (
-            inputs,
-            Extractor(run.backbone, store),
-            run.partition(inputs.data),
-        )
+        self.inputs, self.extractor = inputs, Extractor(run.backbone, store)
+        parts = run.partition(inputs.data)
         size = len(parts.training)
         rows = np.sort(np.random.default_rng(0).permutation(size)[: min(USUAL_POOL, size // 2)])
         if inputs.pool:
@@ -86,6 +84,11 @@ class Setting:
                 raise UserError(f"{inputs.cooccurrence} has no image of {listing.some(missing)}. Add some.")
         self._related = lists.read_related(inputs.related, self.names, run.seen) if inputs.related else None
         self._examples = [self._example_images(label) for label in range(len(self.names))]
+        if lacking := [name for name, images in zip(self.names, self._examples, strict=True) if not images]:
+            progress.note(
+                f"No training image outside the pool holds {listing.some(lacking)}, so for {len(lacking)} of "
+                f"{len(self.names)} labels the `examples` prior is no prior at all. Give --examples, or another --pool."
+            )
         self._external = Run.open(inputs.external_run) if inputs.external_run else None
 
     @property

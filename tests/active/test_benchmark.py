@@ -48,6 +48,14 @@ def test_no_prior_reads_the_pools_labels(trained_run):
         np.testing.assert_array_equal(*(s.prior(name, 0, np.random.default_rng(0)).test for s in made))
 
 
+def test_labels_with_no_example_outside_the_pool_are_named(trained_run, tmp_path, capsys):
+    parts = trained_run.partition()
+    holders = parts.training.take(parts.training.labels[:, parts.unseen[0]] == 1).ids
+    (tmp_path / "pool.txt").write_text("\n".join({*holders, *parts.training.ids[:20]}))
+    Setting(trained_run, FeatureStore(), Inputs(pool=str(tmp_path / "pool.txt")))
+    assert f"outside the pool holds {trained_run.unseen[0]}, so for 1 of 4" in capsys.readouterr().err
+
+
 def test_refusals(trained_run, tmp_path):
     (tmp_path / "all.txt").write_text("\n".join(trained_run.partition().training.ids))
     with pytest.raises(UserError, match="leave 20 or more"):
