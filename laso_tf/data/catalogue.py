@@ -39,12 +39,14 @@ class Catalogue:
     Attributes:
         summary: lines that say what was read and what was assumed.
         missing: a line with the cause for each named image that has no file.
+        unnamed: the image files that no annotation names.
     """
 
     labels: tuple[str, ...]
     splits: dict[str, list[Item]]
     summary: list[str]
     missing: list[str]
+    unnamed: list[str]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -73,13 +75,12 @@ def read_catalogue(path: str, options: ReadOptions) -> Catalogue:
         raise UserError(f"{path}: images × labels is past the limit of {MAX_CELLS:,}. Convert a part of it.")
     groups = matching.group(located, source)
     splits = {split: _items(groups[split], index, source) for split in SPLITS if split in groups}
-    if entries[0].origin:
-        named = {file for file, _ in located}
-        if unnamed := [f for f in source.images.files if f not in named and listing.has_image_suffix(f)]:
-            source.note(
-                f"Left out {len(unnamed):,} image(s) that no annotation names: {listing.some(unnamed)}."
-            )
-    return Catalogue(labels, splits, [f"Read {path} as {annotations.title}.", *source.notes], missing)
+    named = {file for file, _ in located}
+    files = source.images.files if entries[0].origin else ()
+    unnamed = [file for file in files if file not in named and listing.has_image_suffix(file)]
+    return Catalogue(
+        labels, splits, [f"Read {path} as {annotations.title}.", *source.notes], missing, unnamed
+    )
 
 
 def _as_seen(name: str) -> str:

@@ -36,6 +36,8 @@ def convert(
     check_output(output, overwrite)
     catalogue = read_catalogue(path, options)
     say("\n  ".join(catalogue.summary))
+    if unnamed := catalogue.unnamed:
+        say(f"  Left out {len(unnamed):,} image(s) that no annotation names: {listing.some(unnamed)}.")
     faults = list(catalogue.missing)
     if len(faults) > _MANY_MISSING and not options.skip_bad_images:
         raise checking.refusal(faults)

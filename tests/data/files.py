@@ -57,6 +57,7 @@ class Reading:
     def __init__(self, path, images=None, **options):
         catalogue = read_catalogue(str(path), ReadOptions(images=images and str(images), **options))
         self.labels, self.missing = list(catalogue.labels), catalogue.missing
+        self.unnamed = catalogue.unnamed
         self.said = "\n".join(catalogue.summary)
         self.items = [item for items in catalogue.splits.values() for item in items]
         self.splits = {split: [i.filename for i in items] for split, items in catalogue.splits.items()}

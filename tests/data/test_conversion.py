@@ -4,6 +4,7 @@ import pytest
 
 from laso_tf.data.conversion import convert
 from laso_tf.data.options import ReadOptions
+from laso_tf.data.sources import read_examples
 from laso_tf.errors import UserError
 from tests.data.files import add_images, coco, encode, noise, write
 
@@ -73,3 +74,11 @@ def test_a_dataset_inside_the_input_is_not_read_as_annotations(tmp_path):
     add_images(tmp_path, "cat/a.jpg")
     first, second = (convert(str(tmp_path), str(tmp_path / name), ReadOptions()) for name in ("one", "two"))
     assert first.fingerprint == second.fingerprint
+
+
+def test_images_with_no_annotation_are_counted_by_convert_but_not_among_examples(tmp_path, capsys):
+    add_images(tmp_path / "in", "a.jpg", "b.jpg")
+    write(tmp_path / "in/labels.json", coco({"a.jpg": ["cat"]}))
+    assert "Left out 1 image(s) that no annotation names: b.jpg." in run(tmp_path)[1]
+    assert len(read_examples(str(tmp_path / "in"), ReadOptions())[1]) == 1
+    assert "b.jpg" not in capsys.readouterr().err

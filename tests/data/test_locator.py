@@ -87,7 +87,7 @@ def test_unnamed_images_are_left_out_and_counted(tmp_path):
     add_images(tmp_path / "photos", "a.jpg", "b.jpg", "._a.jpg", ".DS_Store", "Thumbs.db", "__MACOSX/a.jpg")
     reading = read_names(tmp_path, "a.jpg")
     assert found(reading, tmp_path) == ["a.jpg"]
-    assert "Left out 1 image(s) that no annotation names: b.jpg." in reading.said
+    assert reading.unnamed == ["b.jpg"]
 
 
 def test_a_wrong_image_folder_names_the_flag(tmp_path):
