@@ -45,6 +45,11 @@ def main() -> NoReturn:
         print("\n".join(f"  {name:10}{summary}" for name, (_, summary) in COMMANDS.items()))
         print("\n`laso COMMAND --help` lists a command's flags.")
         sys.exit(0)
+    if command == "--version":
+        from importlib import metadata
+
+        print(f"laso {metadata.version('laso-tf')}")
+        sys.exit(0)
     if command not in COMMANDS:
         close = difflib.get_close_matches(command, COMMANDS, n=1)
         cure = f"Did you mean `laso {close[0]}`?" if close else "`laso --help` lists them."

@@ -1,20 +1,32 @@
 """Progress bars and notes, on standard error."""
 
 import sys
+import weakref
 from collections.abc import Iterable
 from typing import Any
 
 from tqdm import tqdm
 
+_BARS = weakref.WeakSet[tqdm]()
+
 
 def bar(items: Iterable[Any] | None, title: str, total: int | None = None, **options: Any) -> tqdm:
     """A progress bar that stays hidden for quick work, and writes seldom when the output is a log."""
     interval = 0.2 if sys.stderr.isatty() else 15.0
-    return tqdm(
+    made = tqdm(
         items, title, total, mininterval=interval, maxinterval=60, delay=2, file=sys.stderr, **options
     )
+    with tqdm.get_lock():
+        _BARS.add(made)
+    return made
 
 
 def note(message: str) -> None:
-    """Tells the user something without breaking a running bar."""
-    tqdm.write(message, file=sys.stderr)
+    """Tells the user something without breaking a running bar. `tqdm.write` would also draw the hidden ones."""
+    with tqdm.get_lock():
+        shown = [each for each in _BARS if not each.disable and each.last_print_t > each.start_t]
+        for each in shown:
+            each.clear(nolock=True)
+        print(message, file=sys.stderr, flush=True)
+        for each in shown if sys.stderr.isatty() else ():
+            each.refresh(nolock=True)

@@ -2,11 +2,12 @@ import json
 import pathlib
 import subprocess
 import sys
+from importlib import metadata
 
 import numpy as np
 import pytest
 
-from laso_tf import cli, launch
+from laso_tf import cli, launch, progress
 from laso_tf.data import scenes
 from laso_tf.runs.results import select
 from tests.examples import laso
@@ -34,6 +35,22 @@ def test_help_and_flag_errors_need_no_tensorflow(command):
     assert (
         mistyped.returncode == 2 and "no_such_flag" in mistyped.stderr and "Traceback" not in mistyped.stderr
     )
+
+
+def test_the_version_is_that_of_the_package():
+    assert without_tensorflow("--version").stdout == f"laso {metadata.version('laso-tf')}\n"
+
+
+def test_a_note_leaves_a_hidden_bar_hidden_and_a_shown_one_on_its_own_line(capsys):
+    with progress.bar(None, "Quick", 2):
+        progress.note("first")
+    assert capsys.readouterr().err == "first\n"
+    with progress.bar(None, "Slow", 2) as bar:
+        bar.start_t = bar.last_print_t = bar.start_t - 100
+        bar.update()
+        progress.note("second")
+    lines = [line.rpartition("\r")[2] for line in capsys.readouterr().err.split("\n")]
+    assert lines[0] == "second" and lines[1].startswith("Slow:  50%") and lines[2:] == [""]
 
 
 def test_a_mistyped_command_or_path_gets_one_message():
