@@ -14,12 +14,11 @@ from laso_tf.active.embedded import Embedded
 from laso_tf.active.learner import Learner
 from laso_tf.active.posterior import Evidence
 from laso_tf.data.labels import UNKNOWN
-from laso_tf.fewshot import default
+from laso_tf.fewshot import correction, default
 from laso_tf.fewshot.background import Background
 from laso_tf.fewshot.detectors import Detectors
 from laso_tf.fewshot.prior import Names
 
-SLOPE, MIDDLE = 1.2, 2.5  # A standard score z starts as the logit SLOPE × (z − MIDDLE).
 CELLS, ROUNDS = 12, 2  # The thorough model pools each image's likeliest cells, which each round picks anew.
 PRESUMED, PRESUMED_WEIGHT = 1000, 1.0  # Unanswered images that are presumed to lack the label.
 SPARED, SPARED_PER_EXPECTED = 0.1, 2.5  # The best-scoring share of them is not: more for a common label.
@@ -130,7 +129,7 @@ class Refiner(Learner):
     def _first_guess(self, rows: np.ndarray, yes: np.ndarray) -> np.ndarray:
         labels = yes.astype(np.int8)[:, None]
         guess = default.first_guess(self.background, self.pool.take(rows), labels, self.names)
-        return posterior.flat(guess.scaled(SLOPE, -SLOPE * MIDDLE))
+        return posterior.flat(correction.as_log_odds(guess))
 
 
 def _guess_answers(rows: np.ndarray, yes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -12,9 +12,14 @@ VECTOR_VARIANCE, PATCH_VARIANCE, BIAS_VARIANCE = 3.0, 10.0, 4.0
 STEPS = 2  # Of choosing each example's best patch, and then solving with those fixed.
 
 
+def as_log_odds(guess: Detectors) -> Detectors:
+    """From detectors whose logits are standard scores."""
+    return guess.scaled(SLOPE, -SLOPE * MIDDLE)
+
+
 def correct(guess: Detectors, examples: ImageFeatures, labels: np.ndarray) -> Detectors:
     """The most probable detectors under a Gaussian prior around `guess`, whose logits are standard scores."""
-    start = detectors = guess.scaled(SLOPE, -SLOPE * MIDDLE)
+    start = detectors = as_log_odds(guess)
     variances = np.r_[
         np.full(len(guess.vector), VECTOR_VARIANCE), np.full(len(guess.patch), PATCH_VARIANCE), BIAS_VARIANCE
     ]

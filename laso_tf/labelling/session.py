@@ -14,8 +14,6 @@ from laso_tf.active import settling
 from laso_tf.active.refiner import Refiner
 from laso_tf.data.labels import PRESENT, UNKNOWN
 from laso_tf.errors import UserError
-from laso_tf.fewshot import names as name_encoder
-from laso_tf.fewshot.prior import Names
 from laso_tf.labelling.collection import Collection
 from laso_tf.labelling.journal import NO, OPEN, SKIP, YES, Change, Journal
 from laso_tf.labelling.topic import Topic
@@ -149,11 +147,9 @@ class Session:
         self.touched = time.monotonic()
 
     def _topic(self, label: str) -> Topic:
-        background, use, names = self._tagger.background, self._tagger.name_use, None
-        assert background
-        if background.concepts and use != "ignore":
-            names = Names(name_encoder.encode([label]), checked=use == "check")
-        return Topic(self.collection, Refiner(self.collection.embedded, background, names))
+        assert self._tagger.background
+        refiner = Refiner(self.collection.embedded, self._tagger.background, self._tagger.names([label]))
+        return Topic(self.collection, refiner)
 
     def _keep_warm(self, label: str, topic: Topic) -> None:
         self._warm.pop(label, None)

@@ -77,31 +77,25 @@ class Tagger:
 
     def with_examples(self, new: Examples) -> "Tagger":
         """Adds examples, answers or labels, and fits again the labels that `new` has."""
-        return self._refitted(self.examples.merged(new), new.labels)
-
-    def without_answers(self, label: str, digests: Sequence[str]) -> "Tagger":
-        return self._refitted(self.examples.without(label, digests), [label])
-
-    def lesson(self) -> Lesson:
-        """The examples as the learners take them, with a column for each of `labels`."""
-        return self._lesson(self.examples)
-
-    def _lesson(self, examples: Examples) -> Lesson:
-        names = None
-        if self.background and self.background.concepts and self.name_use != "ignore":
-            names = Names(name_encoder.encode(examples.labels), checked=self.name_use == "check")
-        if examples.digests or not self.background:
-            embedded = self.space.embed(examples.features)
-        else:
-            embedded = self.background.images.take(slice(0))
-        signed = self.backbone.architecture.signed
-        return Lesson(embedded, examples.values, examples.asked, signed, self.background, names)
-
-    def _refitted(self, examples: Examples, labels: Sequence[str]) -> "Tagger":
-        if not labels:
+        if not new.labels:
             return self
-        columns = np.array([examples.labels.index(label) for label in labels])
+        examples = self.examples.merged(new)
+        columns = np.array([examples.labels.index(label) for label in new.labels])
         taught = self.taught.join(teaching.teach(self._lesson(examples).take(columns)))
         order = np.arange(len(examples.labels))
         order[columns] = len(self.labels) + np.arange(len(columns))
         return dataclasses.replace(self, taught=taught.take(order), examples=examples)
+
+    def names(self, labels: Sequence[str]) -> Names | None:
+        """The labels' names as the learners take them, or None if names do not count here."""
+        if self.background and self.background.concepts and self.name_use != "ignore":
+            return Names(name_encoder.encode(labels), checked=self.name_use == "check")
+        return None
+
+    def _lesson(self, examples: Examples) -> Lesson:
+        if examples.digests or not self.background:
+            embedded = self.space.embed(examples.features)
+        else:
+            embedded = self.background.images.take(slice(0))
+        signed, names = self.backbone.architecture.signed, self.names(examples.labels)
+        return Lesson(embedded, examples.values, examples.asked, signed, self.background, names)
