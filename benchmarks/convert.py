@@ -146,7 +146,7 @@ def speed(work: pathlib.Path, arguments: argparse.Namespace) -> None:
         make_source(source, {"train2017": (arguments.images, 3 * arguments.images)}, (640, 480))
     plain, ours = (measure(job, source, work, arguments.repeats) for job in (plain_loop, laso))
     print(f"plain loop:   {plain}\nlaso convert: {ours}")
-    print(f"{plain.seconds / ours.seconds:.2f} times as fast (target: at least 1.5)")
+    print(f"{plain.seconds / ours.seconds:.2f} times as fast")
 
 
 def scaling(work: pathlib.Path, arguments: argparse.Namespace) -> None:
@@ -156,7 +156,7 @@ def scaling(work: pathlib.Path, arguments: argparse.Namespace) -> None:
         costs.append(measure(laso, work / str(count), work, arguments.repeats))
         print(f"{count:,} images: {costs[-1]}")
     few, many = costs
-    print(f"{many.seconds / few.seconds:.2f} times as long (target: at most 11)")
+    print(f"{many.seconds / few.seconds:.2f} times as long")
     print(
         f"{1000 * (many.peak_mb - few.peak_mb) / (9 * arguments.images):.1f} kB more for each further image"
     )
@@ -166,7 +166,6 @@ def memory(work: pathlib.Path, arguments: argparse.Namespace) -> None:
     make_source(work / "source", _COCO_2017, (64, 48))
     size = sum(path.stat().st_size for path in work.glob("source/annotations/*"))
     print(f"123,287 images, {size / 1e6:.0f} MB of annotations: {measure(laso, work / 'source', work, 1)}")
-    print("target: at most 4,000 MB")
 
 
 def main() -> None:
