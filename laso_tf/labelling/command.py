@@ -34,8 +34,9 @@ def run(request: Request, store: FeatureStore, host: str, port: int, open_browse
             progress.note("Ready. Each answer is kept as you give it; Ctrl-C stops.")
             workspace.ready.saver.keep_saving(stop)
         except BaseException as error:
-            failures.append(error)
-            signal.raise_signal(signal.SIGTERM)
+            if not stop.is_set():  # Otherwise it is the process's exit that cut the preparation short.
+                failures.append(error)
+                signal.raise_signal(signal.SIGTERM)
 
     def begin() -> None:
         print(address := _address(listener, token), flush=True)
