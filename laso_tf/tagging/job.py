@@ -1,10 +1,11 @@
 """`laso tag`: one pass over the images, which feeds every output that was asked for."""
 
 import collections
+import contextlib
 import dataclasses
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Generator
 from typing import TYPE_CHECKING
 
 from laso_tf import progress, quiet
@@ -83,18 +84,19 @@ class Job:
 
     def _write(self) -> None:
         request, cache = self.request, self.extractor.store.folder
-        if request.output:
-            with outputs.writing(request.output, cache) as file:
-                self.format.write(file, self.tagger.labels, self._tags())
-        elif request.prints_tags:
-            self.format.write(sys.stdout, self.tagger.labels, self._tags())
-        else:
-            collections.deque(self._tags(), maxlen=0)
+        with contextlib.closing(self._tags()) as tags:  # If writing fails, no more images are begun.
+            if request.output:
+                with outputs.writing(request.output, cache) as file:
+                    self.format.write(file, self.tagger.labels, tags)
+            elif request.prints_tags:
+                self.format.write(sys.stdout, self.tagger.labels, tags)
+            else:
+                collections.deque(tags, maxlen=0)
         if request.gallery and self.showcase:
             sections = self.showcase.sections(self.extractor, self.counts, self.tagged)
             gallery.write(request.gallery, f"Tags of {request.images}", sections, cache)
 
-    def _tags(self) -> Iterator[Tags]:
+    def _tags(self) -> Generator[Tags, None, None]:
         for tags in stream.stream(self.tagger, self.images, self.shared_extractor, stream.note_skipped):
             self.tagged += 1
             self.bare += not tags.labels

@@ -2,6 +2,8 @@ import csv
 import json
 import pathlib
 import shutil
+import sys
+import types
 
 import numpy as np
 import pytest
@@ -9,7 +11,7 @@ from lxml import html
 from PIL import Image
 
 import laso_tf
-from laso_tf.backbones import extractor
+from laso_tf.backbones import extractor, running
 from laso_tf.backbones.extractor import Extractor
 from laso_tf.backbones.store import FeatureStore
 from laso_tf.data import sources
@@ -116,6 +118,20 @@ def test_an_interrupted_job_computes_only_the_rest(tagger, album, tmp_path, monk
     run(tagger, album, store, output=tmp_path / "t.csv")
     assert sorted(loaded) == names[24:]
     assert len((tmp_path / "t.csv").read_text().splitlines()) == 41
+
+
+def test_a_closed_pipe_stops_the_extraction(tagger, album, monkeypatch):
+    closed, close = [], running.Threads.close
+
+    def write(text):
+        if not text.startswith("image,"):
+            raise BrokenPipeError
+
+    monkeypatch.setattr(running.Threads, "close", lambda threads: closed.append(close(threads)))
+    monkeypatch.setattr(sys, "stdout", types.SimpleNamespace(write=write))
+    with pytest.raises(BrokenPipeError) as held:  # Its traceback keeps every frame alive.
+        run(tagger, album)
+    assert closed and held.traceback
 
 
 def test_truth_is_scored_without_the_examples(tagger, album, tmp_path):
