@@ -38,6 +38,11 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def callers() -> int:
+    """Threads that should feed an engine: more than the cores, so that a decoded image is always waiting."""
+    return cores() + 2
+
+
 def choose(engine: str, backbone: Network) -> str:
     """Resolves `auto`: OpenVINO for the hub's weights, which it is measured on, unless there is a GPU."""
     installed = importlib.util.find_spec("openvino") is not None
@@ -102,7 +107,7 @@ class OpenVinoEngine:
         settings = {"NUM_STREAMS": cores(), "INFERENCE_NUM_THREADS": cores(), "ENABLE_CPU_PINNING": False}
         compiled = ov.Core().compile_model(path, "CPU", settings)
         self._idle: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        for _ in range(cores()):
+        for _ in range(callers()):
             self._idle.put(compiled.create_infer_request())
         # OpenVINO's bindings can deadlock when two threads make the process's first call at once.
         self(np.zeros((1, backbone.image_size, backbone.image_size, 3), np.uint8))

@@ -32,7 +32,7 @@ class Threads(Generic[Item]):
     """Works through items in the order that they were given. `close` drops those not yet begun."""
 
     def __init__(self, engine: LazyEngine, load: Callable[[Item], np.ndarray]) -> None:
-        self._engine, self._load, self._pool = engine, load, ThreadPoolExecutor(thread_count())
+        self._engine, self._load, self._pool = engine, load, ThreadPoolExecutor(engines.callers())
 
     def begin(self, items: Sequence[Item]) -> Callable[[], list[Result]]:
         """Returns at once, with a function that waits for the results."""
@@ -45,11 +45,6 @@ class Threads(Generic[Item]):
 
     def close(self) -> None:
         self._pool.shutdown(cancel_futures=True)
-
-
-def thread_count() -> int:
-    """One more than the cores, so that none idles while a thread waits for a file."""
-    return engines.cores() + 1
 
 
 def run_batch(

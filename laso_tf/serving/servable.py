@@ -67,7 +67,7 @@ class Servable:
         backbone = _ExportedBackbone(self._model.backbone, **manifest["backbone"])
         self._size = backbone.image_size
         self._engine = engines.load(engines.choose(store.engine, backbone), backbone, store.folder)
-        self._batcher = Batcher(self._process, self._engine.batch_size, running.thread_count(), max_queue)
+        self._batcher = Batcher(self._process, self._engine.batch_size, engines.callers(), max_queue)
 
     def inputs(self, signature: str) -> Mapping[str, tf.TensorSpec] | None:
         function = self._model.signatures.get(signature)
