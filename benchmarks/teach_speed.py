@@ -1,4 +1,4 @@
-"""How long `teach`, `tag` and `search` take once features are stored, start-up aside.
+"""How long `teach` and a search query take once features are stored, start-up aside.
 
 python benchmarks/teach_speed.py DATASET
 """
@@ -19,7 +19,7 @@ from laso_tf.data.refs import ImageRef
 from laso_tf.fewshot import background, known
 from laso_tf.operators.expressions import parse
 from laso_tf.searching.index import Index
-from laso_tf.tagging import folder, stream, unlabelled
+from laso_tf.tagging import folder, unlabelled
 from laso_tf.tagging.examples import Examples
 from laso_tf.tagging.tagger import Tagger
 
@@ -56,9 +56,7 @@ def main():
             folder.save(Tagger.fit(extractor.backbone, examples(commonest[1:17]), ordinary), path)
         del ordinary
         with timed("add a label"):
-            folder.save(tagger := folder.load(path).with_examples(examples(commonest[17:18])), path)
-    with timed(f"tag {len(split):,} images"):
-        sum(1 for _ in stream.stream(tagger, split.images, extractor, stream.note_skipped))
+            folder.save(folder.load(path).with_examples(examples(commonest[17:18])), path)
     vectors = np.random.default_rng(0).standard_normal((SEARCHED, 768), np.float32)
     index, named = Index([ImageRef("", "")] * SEARCHED, vectors), dict(zip("abc", vectors, strict=False))
     with timed(f"a query over {SEARCHED:,} generated vectors", QUERIES):
