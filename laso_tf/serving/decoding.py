@@ -35,7 +35,10 @@ def _decode(content: tf.Tensor, size: int) -> tf.Tensor:
     with tf.control_dependencies([tf.debugging.assert_less_equal(_pixel_count(content), float(MAX_PIXELS))]):
         image = tf.cond(_is_jpeg(content), lambda: _jpeg(content, size), lambda: _on_white(content))
     image = _upright(tf.ensure_shape(image, (None, None, None)), _orientation(content))
-    for shape in (tf.shape(image)[0], size), (size, size):
+    # Pillow resizes one side at a time: the height first if it shrinks, by more than twice what the width does.
+    height, width = tf.unstack(tf.shape(image)[:2])
+    halfway = tf.where(height - size > 2 * tf.maximum(width - size, 0), [size, width], [height, size])
+    for shape in halfway, (size, size):
         resized = tf.image.resize(image, shape, "bicubic", antialias=True)
         image = tf.clip_by_value(tf.floor(resized + 0.5), 0, 255)
     return tf.broadcast_to(image, (size, size, 3))

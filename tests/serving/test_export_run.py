@@ -122,6 +122,15 @@ def test_decoding_in_the_graph_gives_our_pixels(content, decode):
     assert np.abs(pixels[0].numpy() - images.load(content, 16)).mean() < 0.05
 
 
+@pytest.mark.parametrize("height", [9, 17, 18, 19, 30, 45, 90])
+@pytest.mark.parametrize("width", [9, 17, 23, 30, 60])
+def test_the_sides_are_resized_in_pillows_order(height, width, decode):
+    # Black and white noise overshoots, so what the first pass clips shows the order.
+    noise = 255 * np.random.default_rng(0).integers(2, size=(height, width, 3), dtype=np.uint8)
+    content = encode(Image.fromarray(noise), "PNG")
+    assert np.abs(decode([content])[0][0].numpy() - images.load(content, 16)).mean() < 0.05
+
+
 def test_an_image_past_the_pixel_limit_is_not_decoded(decode):
     content = bytearray(encode(gradient(), "GIF"))
     content[6:10] = struct.pack("<HH", 20_000, 20_000)
