@@ -6,6 +6,9 @@ from typing import Any
 
 import jinja2
 
+from laso_tf.data import images
+from laso_tf.data.refs import ImageRef
+
 
 def template(package: str, name: str, **filters: Callable[..., Any]) -> jinja2.Template:
     """A file in the `templates` folder of a package of laso_tf."""
@@ -22,3 +25,7 @@ def template(package: str, name: str, **filters: Callable[..., Any]) -> jinja2.T
 
 def data_url(content: bytes, media_type: str) -> str:
     return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
+
+
+def thumbnail_url(image: ImageRef, side: int) -> str:
+    return data_url(images.thumbnail(image.read(), side), "image/jpeg")

@@ -5,7 +5,6 @@ import os
 import numpy as np
 
 from laso_tf import pages, progress, storage
-from laso_tf.data import images
 from laso_tf.data.dataset import PAGE
 from laso_tf.data.description import Description
 from laso_tf.data.labels import PRESENT
@@ -54,12 +53,11 @@ def _render(description: Description) -> str:
         matrix=description.together[top][:, top].toarray().tolist() if len(top) > 1 else [],
         sheet=sheet,
         duplicates=duplicates,
-        thumbnails={row: _thumbnail(description, row) for row in progress.bar(shown, "Drawing images")},
+        thumbnails={
+            row: pages.thumbnail_url(description.images[row], _THUMBNAIL_SIDE)
+            for row in progress.bar(shown, "Drawing images")
+        },
         labels_of={
             row: [names[i] for i in np.flatnonzero(description.labels[row] == PRESENT)] for row in sheet
         },
     )
-
-
-def _thumbnail(description: Description, row: int) -> str:
-    return pages.data_url(images.thumbnail(description.images[row].read(), _THUMBNAIL_SIDE), "image/jpeg")

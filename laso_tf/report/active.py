@@ -6,8 +6,8 @@ from typing import Any
 from laso_tf import progress, storage
 from laso_tf.active.benchmark import FILE
 from laso_tf.active.methods import CEILINGS, DEFAULTS
-from laso_tf.data import images
 from laso_tf.errors import UserError
+from laso_tf.pages import thumbnail_url
 from laso_tf.report import charts
 from laso_tf.report.tables import PAPER, cell, pivot
 from laso_tf.runs import results
@@ -116,7 +116,7 @@ def _strips(run: Run, strips: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
     for label in list(dict.fromkeys(strip["label"] for strip in strips))[:_STRIP_LABELS]:
         for strip in select(strips, label=label):
             asked = [image_of[image_id] for image_id in strip["images"][:_STRIP_IMAGES]]
-            urls = [charts.data_url(images.thumbnail(image.read(), _SIDE), "image/jpeg") for image in asked]
+            urls = [thumbnail_url(image, _SIDE) for image in asked]
             shown.append(
                 strip | {"questions": list(zip([i.name for i in asked], urls, strip["yes"], strict=False))}
             )

@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from laso_tf.data import images
 from laso_tf.data.labels import PRESENT
 from laso_tf.evaluation.examples import COMPOUND
 from laso_tf.evaluation.images import evaluation_images
 from laso_tf.evaluation.panel import SYMBOLS
-from laso_tf.pages import data_url
+from laso_tf.pages import thumbnail_url
 from laso_tf.runs.run import Run
 
 _SIDE = 180
@@ -38,7 +37,7 @@ def build(run: Run, examples: Sequence[Mapping[str, Any]]) -> dict[str, list[dic
         pictures = []
         for image_id, sign in zip([*example["sources"], example["retrieved"]], signs, strict=True):
             image, held = split.images[row_of[image_id]], names[split.labels[row_of[image_id]] == PRESENT]
-            url = data_url(images.thumbnail(image.read(), _SIDE), "image/jpeg")
+            url = thumbnail_url(image, _SIDE)
             pictures.append(Picture(image.name, url, [str(name) for name in held if name in group], sign))
         formula = "A \\ (B ∩ C)" if operation == COMPOUND else operation.capitalize()
         galleries.setdefault(f"{formula}, {example['labels']} labels", []).append(

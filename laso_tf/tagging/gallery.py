@@ -52,7 +52,7 @@ def write(path: str, title: str, sections: Sequence[Section], cache_folder: str)
 
 def _thumbnail(image: ImageRef) -> str:
     try:
-        return pages.data_url(images.thumbnail(image.read(), _SIDE), "image/jpeg")
+        return pages.thumbnail_url(image, _SIDE)
     except (images.BadImage, OSError):  # It went after it was scored; its name still shows.
         return "data:,"
 
