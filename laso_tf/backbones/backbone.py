@@ -8,6 +8,8 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from laso_tf import storage
 from laso_tf.errors import UserError
 
@@ -27,6 +29,7 @@ class Architecture:
         image_size, min_size: the default and the smallest side, in pixels.
         signed: whether its features can be negative.
         has_patches: whether it gives `patches`.
+        has_text: whether its pretrained vector and patches lie in the space of `backbones.text`.
         hub: the Hugging Face repository of its pretrained weights, and the SHA-256 of their file.
     """
 
@@ -35,10 +38,22 @@ class Architecture:
     min_size: int = 32
     signed: bool = False
     has_patches: bool = False
+    has_text: bool = False
     hub: tuple[str, str] | None = None
 
 
 ARCHITECTURES = {
+    "siglip2_base": Architecture(
+        "siglip",
+        min_size=224,
+        signed=True,
+        has_patches=True,
+        has_text=True,
+        hub=(
+            "google/siglip2-base-patch16-224",
+            "612923381c76ec5a9bed335d1c48827e3f2e506ac31b044b63b2031fadee6a0b",
+        ),
+    ),
     "dinov2_small": Architecture(
         "dinov2",
         min_size=112,
@@ -91,6 +106,10 @@ class Backbone:
     @property
     def architecture(self) -> Architecture:
         return ARCHITECTURES[self.name]
+
+    @property
+    def blank(self) -> np.ndarray:
+        return np.zeros((self.image_size, self.image_size, 3), np.uint8)
 
     @property
     def is_public(self) -> bool:

@@ -5,52 +5,13 @@ from typing import Any
 
 import keras
 import numpy as np
-from keras import layers, ops
+from keras import layers
 
-from laso_tf.backbones import pytorch_weights
+from laso_tf.backbones import pytorch_weights, transformer
 from laso_tf.errors import UserError
 
 _PATCH, _WIDTH, _HEADS, _DEPTH = 14, 384, 6, 12
 _POOL = 2  # Patches are kept as means of 2 × 2, which makes them a quarter of the size.
-
-
-@keras.saving.register_keras_serializable("laso_tf")
-class TokenEmbedding(layers.Layer):
-    """Puts a class token before (batch, patches, width) tokens, and adds each one's position."""
-
-    def build(self, input_shape: tuple[int, ...]) -> None:
-        _, patches, width = input_shape
-        initializer = keras.initializers.TruncatedNormal(stddev=0.02)
-        self.class_token = self.add_weight((1, 1, width), initializer, name="class_token")
-        self.positions = self.add_weight((1, patches, width), initializer, name="positions")
-
-    def call(self, patches: Any) -> Any:
-        class_token = ops.zeros_like(patches[:, :1]) + self.class_token
-        return ops.concatenate([class_token, patches + self.positions], axis=1)
-
-
-@keras.saving.register_keras_serializable("laso_tf")
-class Attention(layers.Layer):
-    """Softmax attention on projected queries, keys and values, each (batch, tokens, width).
-
-    The queries come already scaled. Keras's own layer is written in einsums, which OpenVINO cannot fuse.
-    """
-
-    def __init__(self, heads: int, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        self.heads = heads
-
-    def call(self, query: Any, key: Any, value: Any) -> Any:
-        _, tokens, width = query.shape
-        query, key, value = (
-            ops.reshape(x, (-1, tokens, self.heads, width // self.heads)) for x in (query, key, value)
-        )
-        scores = ops.matmul(ops.transpose(query, (0, 2, 1, 3)), ops.transpose(key, (0, 2, 3, 1)))
-        mixed = ops.matmul(ops.softmax(scores), ops.transpose(value, (0, 2, 1, 3)))
-        return ops.reshape(ops.transpose(mixed, (0, 2, 1, 3)), (-1, tokens, width))
-
-    def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "heads": self.heads}
 
 
 def build(name: str, image_size: int, weights: str | None) -> keras.Model:
@@ -59,15 +20,8 @@ def build(name: str, image_size: int, weights: str | None) -> keras.Model:
     side = image_size // _PATCH
     images = keras.Input((image_size, image_size, 3))
     x = layers.Conv2D(_WIDTH, _PATCH, _PATCH, name="projection")(pytorch_weights.imagenet_scaling()(images))
-    x = TokenEmbedding(name="embedding")(layers.Reshape((side * side, _WIDTH))(x))
-    for block in range(_DEPTH):
-        y = layers.LayerNormalization(epsilon=1e-6, name=f"{block}.norm1")(x)
-        parts = [layers.Dense(_WIDTH, name=f"{block}.{part}")(y) for part in ("query", "key", "value")]
-        x = x + layers.Dense(_WIDTH, name=f"{block}.output")(Attention(_HEADS)(*parts))
-        y = layers.LayerNormalization(epsilon=1e-6, name=f"{block}.norm2")(x)
-        y = layers.Dense(4 * _WIDTH, activation="gelu", name=f"{block}.fc1")(y)
-        x = x + layers.Dense(_WIDTH, name=f"{block}.fc2")(y)
-    x = layers.LayerNormalization(epsilon=1e-6, name="norm")(x)
+    x = transformer.TokenEmbedding(name="embedding")(layers.Reshape((side * side, _WIDTH))(x))
+    x = transformer.encoder(x, _DEPTH, _HEADS, "gelu")
     grid = layers.AveragePooling2D(_POOL)(layers.Reshape((side, side, _WIDTH))(x[:, 1:]))
     patches = layers.Reshape(((side // _POOL) ** 2, _WIDTH))(grid)
     vector = layers.Concatenate()([x[:, 0], layers.GlobalAveragePooling1D()(patches)])
@@ -82,9 +36,7 @@ def _load(model: keras.Model, path: str, side: int) -> None:
     tensors = pytorch_weights.read(path)
 
     def assign(layer: str, source: str, scale: Any = 1.0) -> None:
-        model.get_layer(layer).set_weights(
-            [tensors[f"{source}.{part}"] * scale for part in ("weight", "bias")]
-        )
+        transformer.assign(model, layer, tensors, source, scale)
 
     assign("projection", "embeddings.patch_embeddings.projection")
     assign("norm", "layernorm")

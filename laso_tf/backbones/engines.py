@@ -14,12 +14,14 @@ from laso_tf.errors import UserError
 
 
 class Network(Protocol):
-    """What an engine runs: a `Backbone`, or the one inside an exported model."""
+    """What an engine runs: a `Backbone`, the one inside an exported model, or the text tower."""
 
     @property
     def name(self) -> str: ...
     @property
-    def image_size(self) -> int: ...
+    def blank(self) -> np.ndarray:
+        """One input, for its shape and type."""
+
     @property
     def identity(self) -> str: ...
     @property
@@ -31,7 +33,7 @@ class Engine(Protocol):
     batch_size: int
 
     def __call__(self, pixels: np.ndarray) -> dict[str, np.ndarray]:
-        """Maps up to `batch_size` (size, size, 3) uint8 images to the backbone's outputs."""
+        """Maps up to `batch_size` inputs, such as (size, size, 3) uint8 images, to the outputs."""
 
 
 def cores() -> int:
@@ -76,11 +78,10 @@ class TensorFlowEngine:
         quiet.load_tensorflow()
         import tensorflow as tf
 
-        side = backbone.image_size
         self._idle: queue.SimpleQueue[Any] = queue.SimpleQueue()
         for device in tf.config.list_logical_devices("GPU") or tf.config.list_logical_devices("CPU")[:1]:
             with tf.device(device.name):
-                self._idle.put((device.name, _trace(backbone.build(), [None, side, side, 3])))
+                self._idle.put((device.name, _trace(backbone, None)))
 
     def __call__(self, pixels: np.ndarray) -> dict[str, np.ndarray]:
         import tensorflow as tf
@@ -110,7 +111,7 @@ class OpenVinoEngine:
         for _ in range(callers()):
             self._idle.put(compiled.create_infer_request())
         # OpenVINO's bindings can deadlock when two threads make the process's first call at once.
-        self(np.zeros((1, backbone.image_size, backbone.image_size, 3), np.uint8))
+        self(backbone.blank[None])
 
     def __call__(self, pixels: np.ndarray) -> dict[str, np.ndarray]:
         request = self._idle.get()
@@ -128,13 +129,15 @@ def import_openvino() -> Any:
     return openvino
 
 
-def _trace(model: Any, shape: list[int | None]) -> Any:
+def _trace(backbone: Network, batch: int | None) -> Any:
     import tensorflow as tf
+
+    model, spec = backbone.build(), tf.TensorSpec([batch, *backbone.blank.shape], backbone.blank.dtype)
 
     def forward(pixels: tf.Tensor) -> dict[str, tf.Tensor]:
         return model(tf.cast(pixels, tf.float32))
 
-    return tf.function(forward, autograph=False).get_concrete_function(tf.TensorSpec(shape, tf.uint8))
+    return tf.function(forward, autograph=False).get_concrete_function(spec)
 
 
 def _convert(backbone: Network, path: str) -> None:
@@ -143,7 +146,7 @@ def _convert(backbone: Network, path: str) -> None:
     from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
     ov = import_openvino()
-    function = _trace(backbone.build(), [1, backbone.image_size, backbone.image_size, 3])
+    function = _trace(backbone, 1)
     frozen = convert_variables_to_constants_v2(function)
     names = dict(zip((t.name for t in frozen.outputs), sorted(function.structured_outputs), strict=True))
     with tempfile.TemporaryDirectory() as folder:

@@ -3,7 +3,6 @@
 import keras
 import numpy as np
 import safetensors
-import safetensors.numpy
 
 _IMAGENET_MEAN = np.array([0.485, 0.456, 0.406])
 _IMAGENET_STD = np.array([0.229, 0.224, 0.225])
@@ -15,10 +14,12 @@ def imagenet_scaling() -> keras.layers.Layer:
     return keras.layers.Rescaling(scale.tolist(), offset.tolist())
 
 
-def read(path: str) -> dict[str, np.ndarray]:
-    """A safetensors file, with dense and convolution kernels in Keras's order of axes."""
+def read(path: str, prefix: str = "", without: str | None = None) -> dict[str, np.ndarray]:
+    """The tensors of a safetensors file whose names follow `prefix`, with kernels in Keras's order of axes."""
     try:
-        tensors = safetensors.numpy.load_file(path)
+        with safetensors.safe_open(path, "numpy") as file:
+            names = [name for name in file.keys() if name.startswith(prefix) and name != without]  # noqa: SIM118
+            tensors = {name.removeprefix(prefix): file.get_tensor(name) for name in names}
     except safetensors.SafetensorError as error:
         raise ValueError(f"it is not a safetensors file ({error})") from error
     axes = {2: (1, 0), 4: (2, 3, 1, 0)}

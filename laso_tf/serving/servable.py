@@ -32,6 +32,10 @@ class _ExportedBackbone:
     identity: str
     is_from_hub: bool
 
+    @property
+    def blank(self) -> np.ndarray:
+        return np.zeros((self.image_size, self.image_size, 3), np.uint8)
+
     def build(self) -> Any:
         return self.function
 

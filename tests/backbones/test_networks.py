@@ -53,7 +53,7 @@ def test_dinov2_is_saved_and_reloaded(tmp_path):
 def test_wrong_names_sizes_and_files(tmp_path):
     (tmp_path / "notes.safetensors").write_text("notes")
     for make, message in [
-        (lambda: Backbone("vgg"), "Choose from dinov2_small"),
+        (lambda: Backbone("vgg"), "Choose from siglip2_base"),
         (lambda: Backbone("inception_v3", image_size=64), "from 75"),
         (lambda: Backbone("dinov2_small", "scratch", 200).build(), "multiple of 28"),
         (lambda: Backbone("resnet18", "missing.h5").identity, "no weights file missing.h5"),

@@ -1,0 +1,91 @@
+"""Texts as unit vectors in SigLIP's space. They are kept in the feature store, so each is computed once."""
+
+import functools
+import unicodedata
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+import safetensors
+import tokenizers
+
+from laso_tf import progress
+from laso_tf.backbones import engines
+from laso_tf.backbones.backbone import Backbone, download
+from laso_tf.backbones.running import LazyEngine
+from laso_tf.backbones.store import FeatureStore
+from laso_tf.data.refs import digest_of
+
+SIGLIP = Backbone("siglip2_base")
+TOKENS, WIDTH = 64, 768
+TOKEN_TABLE = "text_model.embeddings.token_embedding.weight"
+_TOKENIZER_SHA256 = "cb9140fae3ac5122c972d37adf83e1248471a38147ad76f8215c8872c6fd8322"
+_CHUNK = 32
+
+
+class _Tower:
+    """The text tower as an `engines.Network`."""
+
+    name, identity, is_from_hub = "SigLIP's text tower", f"{SIGLIP.identity}-text", True
+    blank = np.zeros((TOKENS, WIDTH), np.float32)
+
+    def build(self) -> Any:
+        from laso_tf.backbones import siglip
+
+        return siglip.build_text(_weights())
+
+
+def encode(texts: Sequence[str], store: FeatureStore) -> np.ndarray:
+    """(texts, 768) float32. Case does not count, nor does anything after a text's first 63 tokens."""
+    plain = [" ".join(unicodedata.normalize("NFC", text).lower().split()) for text in texts]
+    digests = {text: digest_of(text.encode(errors="replace")) for text in plain}
+    name = engines.choose(store.engine, _Tower())
+    key = f"{_Tower.identity}-{name}"
+    found = {d: each["vector"] for d, each in store.get(key, digests.values(), ["vector"]).items()}
+    missing = [text for text, digest in digests.items() if digest not in found]
+    with progress.bar(None, "Reading words", len(missing), unit="text") as bar:
+        for start in range(0, len(missing), _CHUNK):
+            chunk = missing[start : start + _CHUNK]
+            vectors = _run(_engine(name, store.folder)(), _token_rows(chunk)).astype(np.float16)
+            new = {digests[text]: vector[None] for text, vector in zip(chunk, vectors, strict=True)}
+            store.put(key, {digest: {"vector": vector} for digest, vector in new.items()})
+            found |= new
+            bar.update(len(chunk))
+    return np.array([found[digests[text]][0] for text in plain], np.float32).reshape(-1, WIDTH)
+
+
+def _run(engine: engines.Engine, rows: np.ndarray) -> np.ndarray:
+    batches = [rows[at : at + engine.batch_size] for at in range(0, len(rows), engine.batch_size)]
+    with ThreadPoolExecutor(engines.cores()) as pool:
+        return np.concatenate([outputs["vector"] for outputs in pool.map(engine, batches)])
+
+
+def _token_rows(texts: Sequence[str]) -> np.ndarray:
+    """(texts, 64, 768). The table takes 790 MB, and only the rows of these tokens are read."""
+    ids = np.array([_tokenizer().encode(text.encode(errors="replace").decode()).ids for text in texts])
+    distinct, places = np.unique(ids, return_inverse=True)
+    with safetensors.safe_open(_weights(), "numpy") as file:
+        table = file.get_slice(TOKEN_TABLE)
+        return np.concatenate([table[token : token + 1] for token in distinct.tolist()])[places]
+
+
+@functools.cache
+def _engine(name: str, cache_folder: str) -> LazyEngine:
+    return LazyEngine(name, _Tower(), cache_folder)
+
+
+@functools.cache
+def _weights() -> str:
+    assert SIGLIP.architecture.hub
+    return download(*SIGLIP.architecture.hub)
+
+
+@functools.cache
+def _tokenizer() -> tokenizers.CompiledTokenizer:
+    """Its file has it add the end token and pad to 64."""
+    assert SIGLIP.architecture.hub
+    path = download(SIGLIP.architecture.hub[0], _TOKENIZER_SHA256, "tokenizer.json")
+    tokenizer = tokenizers.Tokenizer.from_file(path)
+    tokenizer.truncation = tokenizers.Truncation(TOKENS)
+    return tokenizer.compile()
