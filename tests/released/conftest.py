@@ -1,0 +1,22 @@
+"""format1/ was written by commit 118b9d0 from generated scenes, and is never to be changed.
+
+`expected.json` has that commit's scores and the page's answers. `tagger` has a hand-set threshold, and answers
+that only its journal holds. `stopped_run` was interrupted after the first epoch of `train_flags.json`.
+"""
+
+import json
+import pathlib
+import shutil
+
+import pytest
+
+
+@pytest.fixture
+def released(tmp_path):
+    """A copy that a test may change."""
+    return shutil.copytree(pathlib.Path(__file__).with_name("format1"), tmp_path / "released")
+
+
+@pytest.fixture
+def expected(released):
+    return json.loads((released / "expected.json").read_text())
