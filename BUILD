@@ -49,8 +49,8 @@ py_library(
     size = "large",
     srcs = glob(["tests/**/*.py"]),
     args = ["tests/" + folder],
-    data = ["pyproject.toml"],
+    data = ["pyproject.toml"] + glob(["tests/**"], exclude = ["**/*.py", "**/*.pyc"]),
     legacy_create_init = False,
     main = "tests/main.py",
     deps = [":library"],
-) for folder in {path.split("/")[1]: None for path in glob(["tests/*/test_*.py"])}]
+) for folder in {path.split("/")[1]: None for path in glob(["tests/*/**/test_*.py"])}]

@@ -17,16 +17,16 @@ from skactiveml.classifier import SklearnClassifier
 from sklearn.linear_model import LogisticRegression
 
 from laso_tf import cli, progress
-from laso_tf.active.refiner import Refiner
-from laso_tf.active.setting import Inputs, Setting
-from laso_tf.active.simulation import simulate
-from laso_tf.active.strategies.default import Default
-from laso_tf.active.strategies.mcle import Mcle
-from laso_tf.active.svm import Svm
 from laso_tf.backbones.store import FeatureStore
 from laso_tf.evaluation.precision import mean_average_precision
-from laso_tf.fewshot.prior import Names
-from laso_tf.report.tables import cell
+from laso_tf.experiments.active.setting import Inputs, Setting
+from laso_tf.experiments.active.simulation import simulate
+from laso_tf.experiments.active.strategies.default import Default
+from laso_tf.experiments.active.strategies.mcle import Mcle
+from laso_tf.experiments.active.svm import Svm
+from laso_tf.experiments.report.tables import cell
+from laso_tf.learning.prior import Names
+from laso_tf.learning.refiner import Refiner
 from laso_tf.runs.results import Estimate
 from laso_tf.runs.run import Run
 from laso_tf.table import Table

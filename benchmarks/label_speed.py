@@ -14,16 +14,16 @@ import numpy as np
 from absl import flags
 
 from laso_tf import blas, cli
-from laso_tf.active.embedded import Embedded
 from laso_tf.backbones.backbone import Backbone
 from laso_tf.backbones.extractor import Extractor
 from laso_tf.data.dataset import Dataset
 from laso_tf.data.labels import PRESENT
 from laso_tf.directions import unit
-from laso_tf.fewshot.background import MAX_IMAGES, sample
 from laso_tf.labelling.collection import Collection
 from laso_tf.labelling.journal import NO, YES, Journal
 from laso_tf.labelling.session import Session
+from laso_tf.learning.background import MAX_IMAGES, sample
+from laso_tf.learning.embedded import Embedded
 from laso_tf.table import Table
 from laso_tf.tagging import unlabelled
 from laso_tf.tagging.examples import Examples

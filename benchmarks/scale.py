@@ -23,7 +23,7 @@ from laso_tf import cli, progress
 from laso_tf.backbones.extractor import Extractor
 from laso_tf.backbones.store import FeatureStore
 from laso_tf.data.refs import digest_of
-from laso_tf.fewshot.features import ImageFeatures
+from laso_tf.learning.features import ImageFeatures
 from laso_tf.runs.run import Run
 
 _RUN = flags.DEFINE_string("run", None, "A finished run.", required=True)

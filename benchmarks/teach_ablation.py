@@ -16,13 +16,13 @@ from laso_tf.data.holdout import hold_out
 from laso_tf.data.labels import OPERATIONS, PRESENT, combine
 from laso_tf.directions import unit
 from laso_tf.evaluation import logistic
-from laso_tf.fewshot import default, known, names
-from laso_tf.fewshot.background import Background, Concepts
-from laso_tf.fewshot.default import Ingredients
-from laso_tf.fewshot.features import ImageFeatures
-from laso_tf.fewshot.prior import Names
-from laso_tf.fewshot.space import Space
-from laso_tf.fewshot.task import Task
+from laso_tf.experiments.fewshot.task import Task
+from laso_tf.learning import default, known, names
+from laso_tf.learning.background import Background, Concepts
+from laso_tf.learning.default import Ingredients
+from laso_tf.learning.features import ImageFeatures
+from laso_tf.learning.prior import Names
+from laso_tf.learning.space import Space
 from laso_tf.runs.results import Estimate
 from laso_tf.runs.run import Run
 

@@ -18,9 +18,9 @@ from laso_tf.data.holdout import hold_out
 from laso_tf.data.labels import ABSENT, PRESENT
 from laso_tf.directions import unit
 from laso_tf.evaluation.precision import average_precision
-from laso_tf.fewshot import background, default, known, names
-from laso_tf.fewshot.features import ImageFeatures
-from laso_tf.fewshot.prior import Names
+from laso_tf.learning import background, default, known, names
+from laso_tf.learning.features import ImageFeatures
+from laso_tf.learning.prior import Names
 from laso_tf.runs.results import Estimate
 
 SHOTS, OTHERS, EPISODES = 5, 10, 10

@@ -16,7 +16,7 @@ from laso_tf.data import episodes
 from laso_tf.data.dataset import Dataset
 from laso_tf.data.labels import PRESENT
 from laso_tf.data.refs import ImageRef
-from laso_tf.fewshot import background, known
+from laso_tf.learning import background, known
 from laso_tf.operators.expressions import parse
 from laso_tf.searching.index import Index
 from laso_tf.tagging import folder, unlabelled

@@ -47,9 +47,9 @@ flags.register_validator(
 
 def main() -> None:
     from laso_tf import blas
-    from laso_tf.active import benchmark, methods
-    from laso_tf.active.setting import Inputs, Setting
-    from laso_tf.report import active as report
+    from laso_tf.experiments.active import benchmark, methods
+    from laso_tf.experiments.active.setting import Inputs, Setting
+    from laso_tf.experiments.report import active as report
     from laso_tf.runs import results
     from laso_tf.runs.run import Run
 

@@ -12,7 +12,7 @@ _OUTPUT = flags.DEFINE_string("output", "laso-demo", "The folder for all that it
 
 def main() -> None:
     quiet.load_tensorflow()
-    from laso_tf.flows.demo import demo
+    from laso_tf.experiments.demo import demo
 
     print(demo(_OUTPUT.value))
 

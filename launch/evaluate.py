@@ -26,7 +26,7 @@ _open_store = cli.declare_store_flags()
 def main() -> None:
     from laso_tf.evaluation import evaluator
     from laso_tf.evaluation.images import evaluation_images
-    from laso_tf.report import summaries
+    from laso_tf.experiments.report import summaries
     from laso_tf.runs import results
     from laso_tf.runs.run import Run
 

@@ -30,8 +30,8 @@ flags.register_validator(
 
 def main() -> None:
     from laso_tf.data import episodes
-    from laso_tf.fewshot import benchmark
-    from laso_tf.report import summaries
+    from laso_tf.experiments.fewshot import benchmark
+    from laso_tf.experiments.report import summaries
     from laso_tf.runs import results
     from laso_tf.runs.run import Run
 

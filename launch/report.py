@@ -17,7 +17,7 @@ _OUTPUT = flags.DEFINE_string("output", None, "The page; by default report.html 
 
 def main() -> None:
     from laso_tf import storage
-    from laso_tf.report import page
+    from laso_tf.experiments.report import page
     from laso_tf.runs.run import Run
 
     paths = [

@@ -24,8 +24,8 @@ _open_store = cli.declare_store_flags()
 def main() -> None:
     config = run_flags.run_config(default_recipe="coco_mlp")
     quiet.load_tensorflow()
-    from laso_tf.flows.reproduce import reproduce
-    from laso_tf.report import experiments, paper_tables
+    from laso_tf.experiments.report import experiments, paper_tables
+    from laso_tf.experiments.reproduce import reproduce
 
     runs = reproduce(config, _DATA.value, _OUTPUT.value, _SEEDS.value, _PAIRS.value, _open_store())
     print(*paper_tables.all_tables(experiments.group(runs)), sep="\n")

@@ -7,9 +7,9 @@ import numpy as np
 
 from laso_tf.backbones.extractor import Extractor
 from laso_tf.data import episodes
-from laso_tf.fewshot import sgd
-from laso_tf.fewshot.augmentations import AUGMENTATIONS, originals
-from laso_tf.fewshot.task import Task, unseen_task
+from laso_tf.experiments.fewshot import sgd
+from laso_tf.experiments.fewshot.augmentations import AUGMENTATIONS, originals
+from laso_tf.experiments.fewshot.task import Task, unseen_task
 from laso_tf.runs.run import Run
 from rounds import Setting, compare, seconds
 

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from laso_tf.active.embedded import Embedded
 from laso_tf.backbones.extractor import Extractor, Features
 from laso_tf.data.refs import ImageRef
-from laso_tf.fewshot.features import ImageFeatures
-from laso_tf.fewshot.space import Space
 from laso_tf.labelling.status import Status
+from laso_tf.learning.embedded import Embedded
+from laso_tf.learning.features import ImageFeatures
+from laso_tf.learning.space import Space
 from laso_tf.tagging.examples import Examples
 
 _CHUNK = 256

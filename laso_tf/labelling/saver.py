@@ -9,7 +9,6 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from laso_tf import progress, storage
-from laso_tf.active import finishing
 from laso_tf.backbones.extractor import Extractor
 from laso_tf.data.labels import ABSENT, PRESENT, UNKNOWN
 from laso_tf.data.refs import ImageRef
@@ -18,6 +17,7 @@ from laso_tf.labelling import table
 from laso_tf.labelling.journal import NO, YES, Change
 from laso_tf.labelling.session import Session
 from laso_tf.labelling.topic import Lesson
+from laso_tf.learning import finishing
 from laso_tf.tagging import folder
 from laso_tf.tagging.examples import Examples
 from laso_tf.tagging.tagger import Tagger

@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from laso_tf.active import settling
-from laso_tf.active.refiner import Refiner
 from laso_tf.data.labels import PRESENT, UNKNOWN
 from laso_tf.errors import UserError
 from laso_tf.labelling.collection import Collection
 from laso_tf.labelling.journal import NO, OPEN, SKIP, YES, Change, Journal
 from laso_tf.labelling.topic import Topic
+from laso_tf.learning import settling
+from laso_tf.learning.refiner import Refiner
 from laso_tf.tagging.examples import check_size
 from laso_tf.tagging.tagger import Tagger
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from laso_tf.active import settling
-from laso_tf.active.refiner import Refiner
-from laso_tf.active.strategies.default import Default
+from laso_tf.experiments.active.strategies.default import Default
 from laso_tf.labelling.collection import Collection
 from laso_tf.labelling.journal import NO, OPEN, SKIP, YES
+from laso_tf.learning import settling
+from laso_tf.learning.refiner import Refiner
 
 Lesson = tuple[Refiner, np.ndarray, np.ndarray, np.ndarray]
 """The arguments of `finishing.finish`."""

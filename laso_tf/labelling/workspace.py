@@ -16,13 +16,13 @@ from laso_tf.data.labels import PRESENT, UNKNOWN
 from laso_tf.data.options import ReadOptions
 from laso_tf.data.refs import ImageRef
 from laso_tf.errors import UserError
-from laso_tf.fewshot import background
 from laso_tf.labelling import collection, journal, saver
 from laso_tf.labelling.collection import Collection
 from laso_tf.labelling.dialog import Dialog
 from laso_tf.labelling.saver import Saver
 from laso_tf.labelling.session import Session, label_name
 from laso_tf.labelling.status import Status
+from laso_tf.learning import background
 from laso_tf.runs.run import Run
 from laso_tf.tagging import folder, unlabelled
 from laso_tf.tagging.examples import Examples

@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from laso_tf.fewshot.space import Projection
+from laso_tf.learning.space import Projection
 from laso_tf.serving import saved_model
 from laso_tf.serving.saved_model import DEFAULT_SIGNATURE, Head, Tensors
 from laso_tf.tagging.tagger import DECIMALS, Tagger

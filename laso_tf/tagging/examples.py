@@ -9,7 +9,7 @@ from laso_tf.backbones.extractor import Extractor
 from laso_tf.data.labels import UNKNOWN
 from laso_tf.data.refs import ImageRef
 from laso_tf.errors import UserError
-from laso_tf.fewshot.features import ImageFeatures
+from laso_tf.learning.features import ImageFeatures
 
 MAX_IMAGES, MAX_LABELS = 10_000, 1000
 

@@ -17,11 +17,11 @@ import numpy as np
 from laso_tf import storage
 from laso_tf.backbones.backbone import Backbone
 from laso_tf.errors import UserError
-from laso_tf.fewshot.background import Background, Concepts
-from laso_tf.fewshot.detectors import Detectors
-from laso_tf.fewshot.features import ImageFeatures
-from laso_tf.fewshot.space import Projection, Space
-from laso_tf.fewshot.teaching import Quality, Taught
+from laso_tf.learning.background import Background, Concepts
+from laso_tf.learning.detectors import Detectors
+from laso_tf.learning.features import ImageFeatures
+from laso_tf.learning.space import Projection, Space
+from laso_tf.learning.teaching import Quality, Taught
 from laso_tf.tagging.examples import Examples
 from laso_tf.tagging.tagger import Tagger
 

@@ -8,7 +8,7 @@ import math
 from laso_tf import progress
 from laso_tf.backbones.extractor import Extractor
 from laso_tf.data.refs import ImageRef
-from laso_tf.fewshot.features import ImageFeatures
+from laso_tf.learning.features import ImageFeatures
 from laso_tf.tagging.gallery import Section, Tile
 from laso_tf.tagging.stream import Tags
 from laso_tf.tagging.tagger import Tagger

@@ -9,7 +9,7 @@ from laso_tf import progress
 from laso_tf.backbones.extractor import Extractor
 from laso_tf.backbones.store import FeatureStore
 from laso_tf.data.refs import ImageRef
-from laso_tf.fewshot.features import ImageFeatures
+from laso_tf.learning.features import ImageFeatures
 from laso_tf.tagging import folder, inputs
 from laso_tf.tagging.inputs import Images, Path
 from laso_tf.tagging.tagger import Tagger

@@ -1,6 +1,6 @@
 """What `teach` prints about a tagger."""
 
-from laso_tf.fewshot.teaching import ENOUGH_TO_CHECK, Quality
+from laso_tf.learning.teaching import ENOUGH_TO_CHECK, Quality
 from laso_tf.table import Table
 from laso_tf.tagging.tagger import Tagger
 

@@ -8,14 +8,14 @@ import scipy.special
 
 from laso_tf import blas
 from laso_tf.backbones.backbone import Backbone
-from laso_tf.fewshot import names as name_encoder
-from laso_tf.fewshot import teaching
-from laso_tf.fewshot.background import Background
-from laso_tf.fewshot.detectors import Detectors
-from laso_tf.fewshot.features import ImageFeatures
-from laso_tf.fewshot.prior import Names
-from laso_tf.fewshot.space import Space
-from laso_tf.fewshot.teaching import Lesson, Taught
+from laso_tf.learning import names as name_encoder
+from laso_tf.learning import teaching
+from laso_tf.learning.background import Background
+from laso_tf.learning.detectors import Detectors
+from laso_tf.learning.features import ImageFeatures
+from laso_tf.learning.prior import Names
+from laso_tf.learning.space import Space
+from laso_tf.learning.teaching import Lesson, Taught
 from laso_tf.tagging.examples import Examples
 
 NAME_USES = ("check", "trust", "ignore")

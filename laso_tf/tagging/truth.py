@@ -11,7 +11,7 @@ from laso_tf.data.listing import some
 from laso_tf.data.options import ReadOptions
 from laso_tf.errors import UserError
 from laso_tf.evaluation.precision import average_precision
-from laso_tf.fewshot.counts import Counts
+from laso_tf.learning.counts import Counts
 from laso_tf.table import Table
 from laso_tf.tagging.stream import Tags
 from laso_tf.tagging.tagger import Tagger

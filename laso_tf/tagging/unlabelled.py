@@ -6,9 +6,9 @@ from laso_tf import progress
 from laso_tf.backbones.extractor import Extractor
 from laso_tf.data.refs import ImageRef
 from laso_tf.errors import UserError
-from laso_tf.fewshot import background, known
-from laso_tf.fewshot.background import Background
-from laso_tf.fewshot.features import ImageFeatures
+from laso_tf.learning import background, known
+from laso_tf.learning.background import Background
+from laso_tf.learning.features import ImageFeatures
 from laso_tf.runs.run import Run
 
 _LISTED = 20

@@ -5,7 +5,7 @@ import tensorflow as tf
 from laso_tf.backbones.backbone import Backbone
 from laso_tf.backbones.extractor import Extractor
 from laso_tf.data import sources
-from laso_tf.fewshot.features import ImageFeatures
+from laso_tf.learning.features import ImageFeatures
 from laso_tf.serving.export_tagger import export_tagger
 from laso_tf.tagging import unlabelled
 from laso_tf.tagging.examples import Examples

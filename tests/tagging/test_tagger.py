@@ -9,12 +9,12 @@ from laso_tf.backbones.backbone import Backbone
 from laso_tf.data.labels import UNKNOWN
 from laso_tf.errors import UserError
 from laso_tf.evaluation.precision import average_precision
-from laso_tf.fewshot import names
-from laso_tf.fewshot.background import Background
+from laso_tf.learning import names
+from laso_tf.learning.background import Background
 from laso_tf.tagging import folder, summary
 from laso_tf.tagging.examples import Examples
 from laso_tf.tagging.tagger import Tagger
-from tests.fewshot import world
+from tests.experiments.fewshot import world
 
 POOL, POOL_LABELS = world.images(500, seed=1)
 TEST, TEST_LABELS = world.images(400, seed=2)

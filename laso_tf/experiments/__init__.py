@@ -1,0 +1,1 @@
+"""The papers' benchmarks and reports. Only the launchers import them."""

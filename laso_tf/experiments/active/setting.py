@@ -1,0 +1,194 @@
+"""What the benchmark's methods share: the pool, the test images, and the material for priors."""
+
+import dataclasses
+import functools
+import os
+
+import numpy as np
+
+from laso_tf import progress
+from laso_tf.backbones.extractor import Extractor
+from laso_tf.backbones.store import FeatureStore
+from laso_tf.data import listing, sources
+from laso_tf.data.labels import PRESENT, learnable
+from laso_tf.data.refs import ImageRef
+from laso_tf.directions import unit
+from laso_tf.errors import UserError
+from laso_tf.evaluation import logistic
+from laso_tf.experiments.active import lists, priors
+from laso_tf.experiments.active.lists import Cooccurrence
+from laso_tf.experiments.active.priors import Classifiers
+from laso_tf.experiments.active.vectors import Prior, Vectors
+from laso_tf.learning import background, known
+from laso_tf.learning import names as name_encoder
+from laso_tf.learning.background import Background
+from laso_tf.learning.embedded import Embedded
+from laso_tf.learning.features import ImageFeatures
+from laso_tf.runs.run import Run
+from laso_tf.tagging import unlabelled
+
+USUAL_POOL, MAX_POOL = 4000, 10_000
+
+
+@dataclasses.dataclass(frozen=True)
+class Inputs:
+    """The paths that `laso active` takes. Without `downloads`, nothing uses ImageNet or the labels' names."""
+
+    data: str | None = None
+    pool: str | None = None
+    cooccurrence: str | None = None
+    related: str | None = None
+    examples: str | None = None
+    external_run: str | None = None
+    downloads: bool = True
+
+
+class Setting:
+    """Reads and checks the inputs at once, and computes the rest when it is first wanted.
+
+    Attributes:
+        names: the new labels, which are the label columns of `pool` and `test`.
+        pool: only the simulated person may read its labels.
+    """
+
+    def __init__(self, run: Run, store: FeatureStore, inputs: Inputs) -> None:
+        if not run.unseen:
+            raise UserError(f"{run.path} has no unseen labels to learn. Train with --unseen=LABEL,LABEL.")
+        self.inputs, self.extractor = inputs, Extractor(run.backbone, store)
+        parts = run.partition(inputs.data)
+        size = len(parts.training)
+        rows = np.sort(np.random.default_rng(0).permutation(size)[: min(USUAL_POOL, size // 2)])
+        if inputs.pool:
+            rows = lists.read_pool(inputs.pool, parts.training)
+        if not background.MIN_IMAGES <= len(rows) <= min(MAX_POOL, size - background.MIN_IMAGES):
+            raise UserError(
+                f"{inputs.pool or run.path}: a pool of {len(rows):,} of the {size:,} training images will not do. "
+                f"It must hold {background.MIN_IMAGES} to {MAX_POOL:,}, and leave {background.MIN_IMAGES} or more "
+                "to fit the known classifiers on."
+            )
+        self._new = parts.unseen[(parts.evaluation.labels[:, parts.unseen] == PRESENT).any(axis=0)]
+        if not len(self._new):
+            raise UserError(f"No evaluation image of {run.path} holds an unseen label, so there is no test.")
+        self.names = [parts.names[label] for label in self._new]
+        self.pool = parts.training.take(rows).with_labels(self._new)
+        self.test = parts.evaluation.with_labels(self._new)
+        self._outside = parts.training.take(~np.isin(np.arange(size), rows))
+        self._seen = parts.seen[learnable(self._outside.labels[:, parts.seen])]
+        self._seen_names = [parts.names[label] for label in self._seen]
+        self._cooccurrence = Cooccurrence.of(parts.names, self._outside.labels == PRESENT)
+        if inputs.cooccurrence:
+            hidden = [n for s in (self.pool, self.test) for n in (*s.ids, *(i.name for i in s.images))]
+            self._cooccurrence = lists.read_cooccurrence(inputs.cooccurrence, parts.names, hidden)
+            counts = self._cooccurrence.counts.diagonal()
+            if missing := [parts.names[label] for label in self._new if not counts[label]]:
+                raise UserError(f"{inputs.cooccurrence} has no image of {listing.some(missing)}. Add some.")
+        self._related = lists.read_related(inputs.related, self.names, run.seen) if inputs.related else None
+        self._examples = [self._example_images(label) for label in range(len(self.names))]
+        if lacking := [name for name, images in zip(self.names, self._examples, strict=True) if not images]:
+            progress.note(
+                f"No training image outside the pool holds {listing.some(lacking)}, so for {len(lacking)} of "
+                f"{len(self.names)} labels the `examples` prior is no prior at all. Give --examples, or another --pool."
+            )
+        self._external = Run.open(inputs.external_run) if inputs.external_run else None
+
+    @property
+    def prior_names(self) -> list[str]:
+        """The priors that the inputs allow."""
+        named, external = self.inputs.downloads, bool(self._external)
+        allowed = {"none": True, "costa": True, "attribute": bool(self._related), "examples": True}
+        allowed |= {"name": named, "imagenet_name": named, "external_costa": external}
+        return [
+            name for name, possible in (allowed | {"external_name": named and external}).items() if possible
+        ]
+
+    def prior(self, name: str, label: int, rng: np.random.Generator) -> Prior:
+        if name == "none" or (name == "examples" and not self._examples[label]):
+            return Prior.none(self.vectors)
+        if name == "examples":
+            positives = unit(self.extractor.vectors(self._examples[label]) - self._raw[0].mean(axis=0))
+            return priors.examples(self.vectors, positives, rng)
+        source, _, kind = name.rpartition("_")
+        classifiers, name_vectors = self._imagenet if source == "imagenet" else (None, None)
+        classifiers = classifiers or (self._other_run if source else self._refitted)
+        if kind == "attribute":
+            assert self._related
+            return classifiers.mixed(priors.attribute(classifiers.names, self._related[self.names[label]]))
+        if kind == "name":
+            vectors = name_encoder.encode(classifiers.names) if name_vectors is None else name_vectors
+            return classifiers.mixed(priors.name(vectors, self.name_vectors[label]))
+        counts, new = np.pad(self._cooccurrence.counts, (0, 1)), self._new[label]
+        column_of = {known_name: column for column, known_name in enumerate(self._cooccurrence.names)}
+        columns = [column_of.get(known_name, -1) for known_name in classifiers.names]
+        return classifiers.mixed(
+            priors.costa(counts[new, columns], counts[columns, columns], counts[new, new])
+        )
+
+    @functools.cached_property
+    def vectors(self) -> Vectors:
+        return Vectors.of(*self._raw)
+
+    @functools.cached_property
+    def name_vectors(self) -> np.ndarray:
+        return name_encoder.encode(self.names)
+
+    @functools.cached_property
+    def background(self) -> Background:
+        """As `laso label` makes it from the pool alone."""
+        prepared = unlabelled.prepare(self.extractor, self.pool.images, None, self.inputs.downloads)
+        assert prepared
+        return prepared
+
+    @functools.cached_property
+    def embedded(self) -> Embedded:
+        features = ImageFeatures.completing(self.extractor, self.pool.images, self._raw[0])
+        return Embedded.of(self.background.space, [features], len(features))
+
+    @functools.cached_property
+    def embedded_test(self) -> ImageFeatures:
+        return self.background.space.embed(
+            ImageFeatures.completing(self.extractor, self.test.images, self._raw[1])
+        )
+
+    @functools.cached_property
+    def _raw(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.extractor.vectors(self.pool.images), self.extractor.vectors(self.test.images)
+
+    @functools.cached_property
+    def _refitted(self) -> Classifiers:
+        """The run's own classifiers have seen the pool, so they are fitted again on the other training images."""
+        fitted = logistic.fit(
+            self.extractor.vectors(self._outside.images), self._outside.labels[:, self._seen]
+        )
+        return Classifiers(self._seen_names, *map(fitted.logits, self._raw))
+
+    @functools.cached_property
+    def _imagenet(self) -> tuple[Classifiers, np.ndarray]:
+        pool, test = (
+            known.of_imagenet(split.images, self.extractor.store) for split in (self.pool, self.test)
+        )
+        return Classifiers(pool.names, pool.log_probabilities, test.log_probabilities), pool.name_vectors
+
+    @functools.cached_property
+    def _other_run(self) -> Classifiers:
+        """Less any classifier of a new label itself."""
+        run = self._external
+        assert run
+        kept = [column for column, name in enumerate(run.seen) if name not in self.names]
+        if not kept:
+            raise UserError(f"{run.path} knows only the labels to be learned. Give another --external_run.")
+        extractor = Extractor(run.backbone, self.extractor.store)
+        features = (run.heads.embed(extractor.vectors(split.images)) for split in (self.pool, self.test))
+        return Classifiers(
+            [run.seen[c] for c in kept], *(run.heads.classifier.logits(f)[:, kept] for f in features)
+        )
+
+    def _example_images(self, label: int) -> list[ImageRef]:
+        """From the user's folder for the label, or else training images outside the pool that hold it."""
+        if self.inputs.examples:
+            return sources.list_images(os.path.join(self.inputs.examples, self.names[label]))[
+                : priors.EXAMPLES
+            ]
+        rows = np.flatnonzero(self._outside.labels[:, self._new[label]] == PRESENT)
+        return [
+            self._outside.images[row] for row in np.random.default_rng(0).permutation(rows)[: priors.EXAMPLES]
+        ]

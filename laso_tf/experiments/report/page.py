@@ -1,0 +1,65 @@
+"""The report: one HTML page that loads nothing else."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+from laso_tf import pages, progress, storage
+from laso_tf.errors import UserError
+from laso_tf.experiments.report import active, charts, experiments, galleries, paper_tables
+from laso_tf.experiments.report.experiments import Experiment
+from laso_tf.experiments.report.tables import PAPER
+from laso_tf.runs import results
+from laso_tf.runs.run import Run
+
+_MARK = b'<meta name="generator" content="laso report">'
+
+
+def write(runs: Sequence[Run], path: str) -> None:
+    if storage.exists(path) and _MARK not in storage.read_bytes(path):
+        raise UserError(f"{path} exists and is not a report. Give another file as --output.")
+    for run in runs:
+        if not storage.exists(run.file(results.EVALUATE)):
+            progress.note(f"{run.path} has no scores yet. `laso evaluate --run={run.path}` adds them.")
+    grouped = experiments.group(runs)
+    html = pages.template("experiments.report", "report.html").render(
+        tables=paper_tables.all_tables(grouped), sections=list(map(_section, grouped)), paper=PAPER
+    )
+    storage.write_bytes(path, html.encode(errors="replace"))
+
+
+def _section(experiment: Experiment) -> dict[str, Any]:
+    """What is shown of one experiment alone; its first run stands for it."""
+    run = experiment.runs[0]
+    section = {
+        "name": experiment.name,
+        "run": run,
+        "flags": dataclasses.asdict(run.config),
+        "curves": charts.training_curves(run.history),
+        "evaluation": None,
+        "active": active.section(run),
+    }
+    if not storage.exists(run.file(results.EVALUATE)):
+        return section
+    content = results.read(run.file(results.EVALUATE))
+    try:
+        pictures = galleries.build(run, content["examples"])
+    except UserError as error:
+        progress.note(f"The report leaves out the galleries of {run.path}: {error}")
+        pictures = {}
+    return section | {
+        "evaluation": content,
+        "per_label": _per_label(content["per_label"]),
+        "galleries": pictures,
+    }
+
+
+def _per_label(entries: Sequence[dict[str, Any]]) -> dict[str, dict[str, dict[str, float]]]:
+    """`{group: {label: {"method operation": AP}}}`, with the labels that are easiest on real images first."""
+    groups: dict[str, dict[str, dict[str, float]]] = {}
+    for entry in entries:
+        for label, value in sorted(entry["AP"].items(), key=lambda item: -item[1]):
+            groups.setdefault(entry["labels"], {}).setdefault(label, {})[
+                f"{entry['method']} {entry['operation']}"
+            ] = value
+    return groups

@@ -1,0 +1,1 @@
+"""The learner behind `teach` and `label`: arrays in, arrays out."""

@@ -1,0 +1,25 @@
+"""Small pools in which the label is one direction."""
+
+import numpy as np
+
+from laso_tf.experiments.active.vectors import Prior, Vectors
+from laso_tf.learning.background import Background
+from laso_tf.learning.embedded import Embedded
+from tests.experiments.fewshot import world
+
+
+def vectors(count=120, seed=0):
+    """The vectors, a fair prior, and the labels of the pool and of the test images."""
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(2 * count, 12)).astype(np.float32)
+    labels = (x[:, 0] + 0.2 * x[:, 1] > 0.9).astype(np.int8)
+    guess = x[:, 0] + x[:, 2]
+    made = Vectors.of(x[:count], x[count:])
+    return made, Prior.scaled(guess[:count], guess[count:]), labels[:count], labels[count:]
+
+
+def embedded(count=600, rates=0.08):
+    """A pool of `world`'s images, its background with a classifier of every thing, and its labels."""
+    features, labels = world.images(count, 0, rates)
+    background = Background.of(features, world.known(labels))
+    return Embedded.of(background.space, [features], count), background, labels

@@ -1,0 +1,61 @@
+import dataclasses
+import shutil
+
+import pytest
+
+from laso_tf.backbones.store import FeatureStore
+from laso_tf.errors import UserError
+from laso_tf.evaluation import evaluator
+from laso_tf.evaluation.images import evaluation_images
+from laso_tf.experiments.report import experiments, page, paper_tables
+from laso_tf.experiments.reproduce import ablation
+from laso_tf.runs import results
+from laso_tf.runs.run import Run
+
+MARKUP = "<img src=x onerror=alert(1)>"
+
+
+@pytest.fixture(scope="module")
+def runs(trained_run, tmp_path_factory):
+    """Copies of one run as the six of an ablation, whose learned figures are 0.4 or 0.6 by seed."""
+    content = evaluator.evaluate(
+        trained_run, evaluation_images(trained_run), FeatureStore(), evaluator.Settings(500, 50)
+    )
+    content["per_label"][0]["AP"][MARKUP] = 0.5
+    folder, made = tmp_path_factory.mktemp("ablation"), []
+    for name, config in ablation(trained_run.config, seeds=2).items():
+        run = Run.open(str(shutil.copytree(trained_run.path, folder / name)))
+        for row in results.select(content["results"], method="learned"):
+            row["value"] = 0.4 + 0.2 * config.seed
+        results.write(run.file(results.EVALUATE), content)
+        made.append(dataclasses.replace(run, config=config))
+    return made
+
+
+def test_seeds_are_averaged_and_the_ablation_is_found(runs):
+    (table,) = [t for t in paper_tables.all_tables(experiments.group(runs)) if t.title.startswith("Table 4")]
+    # 12.706 × 0.1 is Student's half-width for the two values.
+    assert table.lines[:3] == [
+        ["seen", "plain", name, *["50.0 ±127.1"] * 3] for name in ("neither", "symmetry", "both")
+    ]
+
+
+def test_names_stay_text_and_other_files_are_spared(runs, tmp_path):
+    page.write(runs[:1], str(tmp_path / "report.html"))
+    page.write(runs[:1], str(tmp_path / "report.html"))
+    html = (tmp_path / "report.html").read_text()
+    assert MARKUP not in html and "&lt;img src=x onerror=alert(1)&gt;" in html
+    with pytest.raises(UserError, match="is not a report"):
+        page.write(runs[:1], runs[0].file("run.json"))
+
+
+@pytest.mark.slow
+def test_in_a_browser_every_picture_shows_and_nothing_is_fetched(runs, browser, tmp_path):
+    page.write(runs, str(tmp_path / "report.html"))
+    tab, requested = browser.new_page(), []
+    tab.on("request", lambda request: requested.append(request.url))
+    tab.goto((tmp_path / "report.html").as_uri())
+    widths = tab.evaluate("[...document.images].map(image => image.naturalWidth)")
+    assert len(widths) > 20 and min(widths) > 0
+    assert tab.get_by_text("A \\ (B ∩ C), seen labels").first.is_visible()
+    assert [url for url in requested if not url.startswith("data:")] == [tab.url]
