@@ -47,10 +47,24 @@ class BadImage(UserError):
 def read(image: ImageRef) -> bytes:
     """`image.read()`, but a file that is missing, or too large to be an image, is a `BadImage`."""
     try:
-        _check_file_size(image.length or os.path.getsize(image.path))
+        if image.content is None:
+            _check_file_size(image.length or os.path.getsize(image.path))
         return image.read()
     except OSError as error:
         raise BadImage(f"cannot be read ({error.strerror})") from error
+
+
+def from_memory(image: object) -> bytes:
+    """A file's bytes as they are; a PIL image or an array as a PPM, which is its pixels behind a short header."""
+    if isinstance(image, bytes):
+        return image
+    if isinstance(image, np.ndarray):
+        image = Image.fromarray(image)
+    if not isinstance(image, Image.Image):
+        raise UserError(
+            f"A {type(image).__name__} is not an image. Give a path, bytes, a PIL image or an array."
+        )
+    return b"P6 %d %d 255\n" % (upright := _upright_rgb(image)).size + upright.tobytes()
 
 
 def decode(content: bytes, at_least: int | None = None) -> Image.Image:

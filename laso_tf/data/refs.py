@@ -1,4 +1,4 @@
-"""Where one image's bytes are: a file of its own, or a byte range of a dataset's shard."""
+"""Where one image's bytes are: a file of its own, a byte range of a dataset's shard, or memory."""
 
 import dataclasses
 import hashlib
@@ -20,6 +20,7 @@ class ImageRef:
         path: the file that holds its bytes.
         offset, length: its place in that file; with no length it is the whole file.
         digest: `digest_of` its bytes, where that is known without reading them.
+        content: the bytes themselves, for an image in memory. Its `path` is empty.
     """
 
     name: str
@@ -27,8 +28,11 @@ class ImageRef:
     offset: int = 0
     length: int | None = None
     digest: str | None = None
+    content: bytes | None = dataclasses.field(default=None, repr=False)
 
     def read(self) -> bytes:
+        if self.content is not None:
+            return self.content
         with storage.open_file(self.path) as file:
             file.seek(self.offset)
             return file.read(-1 if self.length is None else self.length)

@@ -2,8 +2,10 @@
 
 import dataclasses
 import os
+from collections.abc import Iterable
 
 import numpy as np
+from PIL import Image
 
 from laso_tf import progress
 from laso_tf.data import checking, images, listing
@@ -15,12 +17,37 @@ from laso_tf.data.refs import ImageRef, digest_of
 from laso_tf.data.split import Split
 from laso_tf.errors import UserError
 
+Path = str | os.PathLike[str]
+OneOrMore = Path | bytes | Image.Image | np.ndarray | ImageRef
+Images = OneOrMore | Iterable[OneOrMore]
+"""A folder, a dataset, an image file, a file's bytes, a PIL image, an array of pixels, or several of them."""
 
-def list_images(path: str) -> list[ImageRef]:
-    """The images of a dataset, of a folder at any depth, or one image file.
 
-    Videos, RAW files and the like are listed too, so that decoding fails on them and they get reported.
+def list_images(given: Images) -> list[ImageRef]:
+    """The images given, in order: those of a dataset, of a folder at any depth, of a file, or in memory.
+
+    An array is one image, (height, width) or (height, width, channels), or a batch of them with four axes.
+    Images in memory are named by their place in the result: `<image 0>`. Videos and the like in a folder are
+    listed too, so that decoding fails on them and they get reported.
     """
+    found: list[ImageRef] = []
+    is_batch = isinstance(given, np.ndarray) and (given.ndim == 4 or given.dtype.kind in "OU")
+    is_one = isinstance(given, str | bytes | np.ndarray) or not isinstance(given, Iterable)
+    for one in [given] if is_one and not is_batch else given:  # type: ignore[union-attr]
+        if isinstance(one, str | os.PathLike):
+            found += _list_path(os.fspath(one))
+        elif isinstance(one, ImageRef):
+            found.append(one)
+        else:
+            for image in one if isinstance(one, np.ndarray) and one.ndim == 4 else [one]:
+                content = images.from_memory(image)
+                found.append(
+                    ImageRef(f"<image {len(found)}>", "", digest=digest_of(content), content=content)
+                )
+    return found
+
+
+def _list_path(path: str) -> list[ImageRef]:
     if is_dataset(path):
         dataset = Dataset.open(path)
         return [image for split in dataset.counts for image in dataset.split(split).images]
