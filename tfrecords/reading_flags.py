@@ -12,7 +12,11 @@ _ENCODING = flags.DEFINE_string(
     "encoding", None, "The annotations' encoding, if not UTF-8: cp1252, utf-16, …"
 )
 _ABSENT = flags.DEFINE_enum(
-    "absent", "negative", ["negative", "unknown"], "What a label is where an image's list or folder omits it."
+    "absent",
+    None,
+    ["negative", "unknown"],
+    "What a label is where an image's list or folder omits it (default: negative), or where its cell in a "
+    "0/1 column is empty (default: unknown).",
 )
 _IMAGE_COLUMN = flags.DEFINE_string("image_column", None, "The header of a table's column of images.")
 _LABEL_COLUMNS = flags.DEFINE_list(
@@ -22,6 +26,9 @@ _LABEL_SEPARATOR = flags.DEFINE_string(
     "label_separator", None, "What parts the labels in a cell: space, none, or characters such as ';'."
 )
 _UNKNOWN_VALUE = flags.DEFINE_string("unknown_value", None, "A value that means unknown in 0/1 columns.")
+_MIN_CONFIDENCE = flags.DEFINE_float(
+    "min_confidence", None, "In a table with a column of confidences, a row below this says no."
+)
 _FOLLOW_LINKS = flags.DEFINE_bool(
     "follow_links", False, "Let annotations name images that are links to outside the image folder."
 )
@@ -40,6 +47,7 @@ def read_options(split: str | None = None) -> ReadOptions:
         label_columns=tuple(_LABEL_COLUMNS.value),
         label_separator=_LABEL_SEPARATOR.value,
         unknown_value=_UNKNOWN_VALUE.value,
+        min_confidence=_MIN_CONFIDENCE.value,
         split=split,
         follow_links=_FOLLOW_LINKS.value,
         skip_bad_images=_SKIP_BAD_IMAGES.value,

@@ -21,15 +21,30 @@ from laso_tf.errors import UserError
 MAX_LABELS = 25_000
 MAX_CELLS = 1_000_000_000
 
+# What a source says of an image and a label. Where it says two things, the higher counts.
+_NOTHING, _IMPLIED_NO, _WITHDRAWN, _NO, _YES = range(5)
+_VALUES = np.array([UNKNOWN, ABSENT, UNKNOWN, ABSENT, PRESENT], np.int8)
+
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class Item:
-    """An image file, not yet opened, with its (labels,) int8 row."""
+    """An image file, not yet opened. `is_listed` if the labels that the source never mentions are absent."""
 
     image: ImageRef
     filename: str
     id: str
-    labels: np.ndarray
+    said: np.ndarray
+    is_listed: bool
+
+    @property
+    def labels(self) -> np.ndarray:
+        """(labels,) int8, in the values of `laso_tf.data.labels`."""
+        return _VALUES[self.said]
+
+    @property
+    def outright(self) -> np.ndarray:
+        """(labels,) bool: whether the source gave this very label as yes, no or `?`."""
+        return self.said >= _WITHDRAWN
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,13 +72,19 @@ class _Index:
     numbers: dict[str, int]
 
 
-def read_catalogue(path: str, options: ReadOptions) -> Catalogue:
+def read_catalogue(path: str, options: ReadOptions, may_list_none: bool = False) -> Catalogue:
+    """With `may_list_none`, annotations whose every list is empty are read, and have no labels."""
     annotations, source = read_annotations(path, options)
     entries = annotations.entries
     if not entries:
         raise UserError(f"{path} lists no images. Check the export.")
     index = _index(annotations, path, source)
     labels = index.names
+    if not labels and entries[0].origin and not (may_list_none and any(e.is_list for e in entries)):
+        raise UserError(
+            f"{path} gives no labels. In a table, name their columns with --label_columns; for images "
+            "with no labels, give their folder with --format=images."
+        )
     matching.split_by_origin(entries)
     located, missing = matching.locate(entries, source)
     if not located:
@@ -91,18 +112,13 @@ def _as_seen(name: str) -> str:
 def _index(annotations: Annotations, path: str, source: Source) -> _Index:
     used: set[str] = set()
     for entry in annotations.entries:
-        used.update(entry.present, entry.absent or (), entry.disputed)
+        used.update(entry.present, entry.absent, entry.withdrawn, entry.unknown)
     seen_as = {name: _as_seen(name) for name in [*annotations.declared, *sorted(used)]}
     labels = tuple(filter(None, dict.fromkeys(seen_as.values())))
     if len(labels) > MAX_LABELS:
         raise UserError(
             f"{path} has {len(labels):,} labels, past the limit of {MAX_LABELS:,}. If a column of free text "
             "was taken for labels, name the right one with --label_columns."
-        )
-    if not labels and annotations.entries[0].origin:
-        raise UserError(
-            f"{path} gives no labels. In a table, name their columns with --label_columns; for images "
-            "with no labels, give their folder with --format=images."
         )
     spellings = collections.defaultdict(list)
     for label in labels:
@@ -123,7 +139,10 @@ def _items(files: dict[str, list[Entry]], index: _Index, source: Source) -> list
     for (file, entries), id_ in zip(files.items(), ids, strict=True):
         name = posixpath.basename(file) if namesakes[posixpath.basename(file)] == 1 else file
         row = _merged_row(file, entries, index, source)
-        items.append(Item(source.images.ref(file), name, id_ if id_ and has_own_ids else name, row))
+        is_listed = source.options.absent != "unknown" and any(entry.is_list for entry in entries)
+        items.append(
+            Item(source.images.ref(file), name, id_ if id_ and has_own_ids else name, row, is_listed)
+        )
     return items
 
 
@@ -133,12 +152,12 @@ def _merged_row(file: str, entries: Sequence[Entry], index: _Index, source: Sour
     for entry in entries:
         row = _row(entry, index, source.options)
         origin = entry.origin.path if entry.origin else ""
-        if origin in by_origin and entry.absent and (row + by_origin[origin] == PRESENT + ABSENT).any():
+        if origin in by_origin and entry.absent and _contradict(row, by_origin[origin]):
             source.note(f"{origin} has rows that disagree about an image; a yes outweighs a no.")
-        by_origin[origin] = np.maximum(row, by_origin.get(origin, row))  # PRESENT > ABSENT > UNKNOWN
+        by_origin[origin] = np.maximum(row, by_origin.get(origin, row))
     (first, merged), *others = by_origin.items()
     for origin, row in others:
-        if (row + merged == PRESENT + ABSENT).any():
+        if _contradict(row, merged):
             raise UserError(
                 f"{first} and {origin} give {file} different labels. Give one of them as the input."
             )
@@ -146,10 +165,20 @@ def _merged_row(file: str, entries: Sequence[Entry], index: _Index, source: Sour
     return merged
 
 
+def _contradict(one: np.ndarray, other: np.ndarray) -> bool:
+    return bool((_VALUES[one] + _VALUES[other] == PRESENT + ABSENT).any())
+
+
 def _row(entry: Entry, index: _Index, options: ReadOptions) -> np.ndarray:
-    is_complete = entry.absent is None and options.absent == "negative"
-    row = np.full(len(index.names), ABSENT if is_complete else UNKNOWN, np.int8)
-    for names, value in ((entry.absent, ABSENT), (entry.disputed, UNKNOWN), (entry.present, PRESENT)):
+    omitted = _NOTHING if options.absent == "unknown" else _IMPLIED_NO
+    row = np.full(len(index.names), omitted if entry.is_list else _NOTHING, np.int8)
+    for names, said in (
+        (entry.unknown, _NOTHING),
+        (entry.blank, omitted),
+        (entry.withdrawn, _WITHDRAWN),
+        (entry.absent, _NO),
+        (entry.present, _YES),
+    ):
         if names:
-            row[[index.numbers[name] for name in names if name in index.numbers]] = value
+            row[[index.numbers[name] for name in names if name in index.numbers]] = said
     return row

@@ -14,10 +14,12 @@ class ReadOptions:
         images: the folder that holds the images; by default, the folder of the input.
         format: one of `FORMATS`.
         encoding: of the annotation files; by default UTF-8, or what an XML file declares.
-        absent: "negative" or "unknown": what a label is for an image whose list or folder leaves it out.
+        absent: "negative" or "unknown": what a label is for an image whose list or folder leaves it out, or
+            whose cell is empty. By default the first is negative, and the second unknown.
         image_column, label_columns: a table's columns, by header.
         label_separator: what parts the labels in a cell: "space", "none", or any of the characters given.
         unknown_value: the value that means "unknown" in a table's 0/1 columns.
+        min_confidence: a row of a table whose confidence is below this says no.
         split: puts every image in this split.
         follow_links: lets annotations name images that are links to places outside the image folder.
         skip_bad_images: lists missing and broken images and goes on, instead of failing.
@@ -26,11 +28,12 @@ class ReadOptions:
     images: str | None = None
     format: str | None = None
     encoding: str | None = None
-    absent: str = "negative"
+    absent: str | None = None
     image_column: str | None = None
     label_columns: tuple[str, ...] = ()
     label_separator: str | None = None
     unknown_value: str | None = None
+    min_confidence: float | None = None
     split: str | None = None
     follow_links: bool = False
     skip_bad_images: bool = False

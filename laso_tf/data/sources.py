@@ -11,7 +11,7 @@ from laso_tf import progress
 from laso_tf.data import checking, images, listing
 from laso_tf.data.catalogue import read_catalogue
 from laso_tf.data.dataset import Dataset, is_dataset
-from laso_tf.data.labels import ABSENT, UNKNOWN
+from laso_tf.data.labels import ABSENT, PRESENT, UNKNOWN
 from laso_tf.data.options import ReadOptions
 from laso_tf.data.refs import ImageRef, digest_of
 from laso_tf.data.split import Split
@@ -59,41 +59,90 @@ def _list_path(path: str) -> list[ImageRef]:
     return [ImageRef(os.path.normpath(name), os.path.abspath(name)) for name in names]
 
 
-def read_examples(path: str, options: ReadOptions) -> tuple[tuple[str, ...], Split]:
-    """The label names and the images, of all splits, of a dataset or of anything that `convert` reads.
+@dataclasses.dataclass(frozen=True)
+class Statements:
+    """What a source says of each of its images.
 
-    Every image is checked as `convert` checks it, and what was understood is said on standard error. Where
-    there are several splits, each id begins with its split.
+    Attributes:
+        images: with their digests. One that the source puts in two splits comes twice.
+        ids, splits: each image's id within its split, and that split.
+        values: (images, labels) int8, in the values of `laso_tf.data.labels`.
+        outright: (images, labels) bool: the source gave this very cell as yes, no or `?`. Any other no is only
+            implied, by a list, a folder or an empty cell. A dataset does not record which, so its noes are too.
+        listed: (images,) bool: the source lists this image's labels, so one that it never mentions is implied
+            absent. That is not so for a skipped task, or an image outside the label folders.
     """
-    labels, splits = _read_dataset(path, options) if is_dataset(path) else _read_source(path, options)
-    ids = [f"{name}/{id_}" if len(splits) > 1 else id_ for name, split in splits.items() for id_ in split.ids]
-    refs = [image for split in splits.values() for image in split.images]
-    return labels, Split(ids, refs, np.concatenate([split.labels for split in splits.values()]))
+
+    labels: list[str]
+    images: list[ImageRef]
+    ids: list[str]
+    splits: list[str]
+    values: np.ndarray
+    outright: np.ndarray
+    listed: np.ndarray
+
+    @property
+    def lists(self) -> bool:
+        """Whether the source lists labels, rather than answering for each."""
+        return bool(self.listed.any())
 
 
-def _read_dataset(path: str, options: ReadOptions) -> tuple[tuple[str, ...], dict[str, Split]]:
+def read_statements(path: str, options: ReadOptions) -> Statements:
+    """Reads all splits of a dataset, or of anything that `convert` reads.
+
+    Every image is checked as `convert` checks it, and what was understood is said on standard error.
+    """
+    return _read_dataset(path, options) if is_dataset(path) else _read_source(path, options)
+
+
+def read_examples(path: str, options: ReadOptions) -> tuple[tuple[str, ...], Split]:
+    """`read_statements` as label names and one split. If there were several, each id begins with its own."""
+    read = read_statements(path, options)
+    ids = read.ids
+    if len(set(read.splits)) > 1:
+        ids = [f"{split}/{id_}" for split, id_ in zip(read.splits, ids, strict=True)]
+    return tuple(read.labels), Split(ids, read.images, read.values)
+
+
+def _read_dataset(path: str, options: ReadOptions) -> Statements:
     dataset = Dataset.open(path)
     splits = {name: dataset.split(name) for name in dataset.counts}
+    values = np.concatenate([split.labels for split in splits.values()])
     if options.absent == "unknown":
-        for split in splits.values():
-            split.labels[split.labels == ABSENT] = UNKNOWN
-    return dataset.labels, splits
+        values[values == ABSENT] = UNKNOWN
+    return Statements(
+        list(dataset.labels),
+        [image for split in splits.values() for image in split.images],
+        [id_ for split in splits.values() for id_ in split.ids],
+        [name for name, split in splits.items() for _ in split.ids],
+        values,
+        outright=values == PRESENT,
+        listed=np.zeros(len(values), bool),
+    )
 
 
-def _read_source(path: str, options: ReadOptions) -> tuple[tuple[str, ...], dict[str, Split]]:
-    catalogue = read_catalogue(path, options)
+def _read_source(path: str, options: ReadOptions) -> Statements:
+    catalogue = read_catalogue(path, options, may_list_none=True)
     progress.note("\n  ".join(catalogue.summary))
     faults = list(catalogue.missing)
-    splits = {}
-    for name, items in catalogue.splits.items():
-        if good := list(checking.check_images(items, _checked_digest, faults, f"Checking {name}")):
-            refs = [dataclasses.replace(item.image, digest=digest) for item, digest in good]
-            splits[name] = Split([item.id for item, _ in good], refs, np.stack([i.labels for i, _ in good]))
-    if faults and not (options.skip_bad_images and splits):
+    good = [
+        (name, item, digest)
+        for name, items in catalogue.splits.items()
+        for item, digest in checking.check_images(items, _checked_digest, faults, f"Checking {name}")
+    ]
+    if faults and not (options.skip_bad_images and good):
         raise checking.refusal(faults)
     if faults:
         progress.note(f"Skipped {len(faults):,} image(s):{checking.listed(faults)}")
-    return catalogue.labels, splits
+    return Statements(
+        list(catalogue.labels),
+        [dataclasses.replace(item.image, digest=digest) for _, item, digest in good],
+        [item.id for _, item, _ in good],
+        [name for name, _, _ in good],
+        np.stack([item.labels for _, item, _ in good]),
+        np.stack([item.outright for _, item, _ in good]),
+        np.array([item.is_listed for _, item, _ in good]),
+    )
 
 
 def _checked_digest(content: bytes) -> str:

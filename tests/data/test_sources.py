@@ -2,7 +2,7 @@ import pytest
 
 from laso_tf.data.conversion import convert
 from laso_tf.data.options import ReadOptions
-from laso_tf.data.sources import list_images, read_examples
+from laso_tf.data.sources import list_images, read_examples, read_statements
 from laso_tf.errors import UserError
 from tests.data.files import add_images, write
 
@@ -51,3 +51,40 @@ def test_annotations_may_name_the_images_of_a_dataset(tmp_path):
     table = write(tmp_path / "labels.csv", "image,label\nb.jpg,cat\n")
     _, split = read_examples(str(table), ReadOptions(images=dataset.path))
     assert split.images == [list_images(dataset.path)[1]]
+
+
+@pytest.mark.parametrize(
+    ("text", "labels", "values", "outright", "lists"),
+    [
+        ("image,cat\na.jpg,?\n", ["cat"], [[-1]], [[1]], False),
+        ("file,cat\na.jpg,?\n", ["cat"], [[-1]], [[1]], False),
+        ("image,cat,dog\na.jpg,0,\nb.jpg,?,1\n", ["cat", "dog"], [[0, -1], [-1, 1]], [[1, 0], [1, 1]], False),
+        ("image,cat,dog\na.jpg,x,\nb.jpg,,x\n", ["cat", "dog"], [[1, 0], [0, 1]], [[1, 0], [0, 1]], False),
+        ("image,labels\na.jpg,cat\nb.jpg,\n", ["cat"], [[1], [0]], [[1], [0]], True),
+        ("image,labels\na.jpg,cat\nb.jpg,?\n", ["cat"], [[1], [-1]], [[1], [0]], True),
+        ("image,labels\na.jpg,\nb.jpg,\n", [], [[], []], [[], []], True),
+        ("image,label\na.jpg,1\nb.jpg,0\n", ["label"], [[1], [0]], [[1], [1]], False),
+        (
+            "image,image,id\na.jpg,1,0\nb.jpg,?,1\n",
+            ["image", "id"],
+            [[1, 0], [-1, 1]],
+            [[1, 1], [1, 1]],
+            False,
+        ),
+        ("image,label,answer\na.jpg,cat,no\nb.jpg,cat,?\n", ["cat"], [[0], [-1]], [[1], [1]], False),
+    ],
+)
+def test_statements_tell_what_was_said_from_what_was_left_out(
+    tmp_path, text, labels, values, outright, lists
+):
+    add_images(tmp_path, "a.jpg", "b.jpg")
+    read = read_statements(str(write(tmp_path / "labels.csv", text)), ReadOptions())
+    assert (read.labels, read.values.tolist(), read.outright.tolist()) == (labels, values, outright)
+    assert read.lists == lists
+
+
+def test_statements_keep_each_images_split(tmp_path):
+    add_images(tmp_path, "a.jpg", "b.jpg")
+    table = write(tmp_path / "labels.csv", "image,label,split\na.jpg,1,test\nb.jpg,0,\n")
+    read = read_statements(str(table), ReadOptions())
+    assert (read.labels, read.ids, read.splits) == (["label"], ["b.jpg", "a.jpg"], ["train", "test"])

@@ -19,9 +19,12 @@ class Entry:
         names: the image as the source names it, then other names to try.
         origin: the file that says so; None if the name is itself a file of the image folder.
         present: the labels that apply.
-        absent: the labels that are stated not to apply, all others being unknown. None for a mere list of
-            labels, whose silence means what `ReadOptions.absent` says.
-        disputed: labels that are unknown even so.
+        absent: the labels that are stated not to apply.
+        withdrawn: the labels that are marked `?`.
+        unknown: labels that the place leaves open, though it is a list.
+        blank: labels whose cell is empty, where that means no.
+        is_list: whether it lists the image's labels, so that `ReadOptions.absent` says what the others are.
+            If not, they are unknown.
         id, split: the source's own, if it has them.
         folder: the name of the folder where the format keeps this image, to choose between namesakes.
     """
@@ -29,8 +32,11 @@ class Entry:
     names: Sequence[str]
     origin: Document | None
     present: Sequence[str] = ()
-    absent: Sequence[str] | None = None
-    disputed: Sequence[str] = ()
+    absent: Sequence[str] = ()
+    withdrawn: Sequence[str] = ()
+    unknown: Sequence[str] = ()
+    blank: Sequence[str] = ()
+    is_list: bool = True
     id: str | None = None
     split: str | None = None
     folder: str | None = None

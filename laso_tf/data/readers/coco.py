@@ -88,8 +88,9 @@ def _read_file(file: Document, annotations: Annotations, source: Source) -> None
             annotations.title = "LVIS"
             negatives = map(scalar, image["neg_category_ids"] or ())
             entry.absent = [names[negative] for negative in negatives if negative in names]
+            entry.is_list = False
         elif file.json.get("annotations") is None:  # A test set, whose labels are withheld.
-            entry.absent = ()
+            entry.is_list = False
         annotations.entries.append(entry)
 
 

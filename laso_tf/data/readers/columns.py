@@ -29,7 +29,8 @@ _PLURAL = re.compile(
 )
 _BOX = re.compile(r"(bbox|box)?([xy](min|max|center|1|2)|(min|max)[xy])|bbox[xy]?")
 _NUMBER = re.compile(r"[-+.\de]*")
-_VERDICT = re.compile(r"confidence|value|present|answer|applies")
+_VERDICT = re.compile(r"value|present|answer|applies")
+_CONFIDENCE = re.compile(r"conf(idence)?(score)?|prob(ability)?")
 _SPLIT = re.compile(r"(data)?(split|set|subset)|partition|usage|phase|isvalid")
 _BOOKKEEPING = re.compile(
     r"(image|img|file|row|annotation|task)?(id|index|idx|name|path|url|size|width|height)|unnamed\d*|"
@@ -70,7 +71,8 @@ def split_of(cell: str, header: str) -> str | None:
     return split_named(cell) or (PARTITIONS.get(cell) if word(header) == "partition" else None)
 
 
-def assign(grid: Grid, source: Source) -> Columns:
+def assign(grid: Grid, source: Source, has_names: bool = False) -> Columns:
+    """`has_names` if a lone column such as `label` is known to hold names, even if they are 0 and 1."""
     words = [word(name) for name in grid.header]
     values = {index: collections.Counter(grid.column(index)) for index in range(len(words))}
     del values[grid.layout.image_column]
@@ -81,13 +83,17 @@ def assign(grid: Grid, source: Source) -> Columns:
     for index in values.keys() - chosen:
         if _is_split(grid.header[index], set(values[index]) - {""}):
             columns.split = index
+    if not (has_names or source.options.label_separator) and (
+        answers := _answers(grid, values, columns.split)
+    ):
+        return Columns(flags=chosen or answers, split=None if columns.split in answers else columns.split)
     free = chosen or [
         index
         for index, found in values.items()
         if index != columns.split and _may_hold_labels(grid, index, found)
     ]
     flags = [index for index in free if grid.header[index] and _is_flag(values[index])]
-    if len(flags) == 1 and _list_rank(words[flags[0]]) is not None:
+    if len(flags) == 1 and _list_rank(words[flags[0]]) is not None and "?" not in values[flags[0]]:
         flags = []  # `label`, with classes called 0 and 1.
     if chosen:
         columns.flags = [index for index in free if index in flags or (flags and not any(values[index]))]
@@ -99,10 +105,31 @@ def assign(grid: Grid, source: Source) -> Columns:
     else:
         columns.lists, columns.flags = _choose(grid, free, flags, columns.boxes)
     if len(columns.lists) == 1:
-        verdicts = [index for index in values if _VERDICT.fullmatch(words[index])]
-        columns.verdict = next((i for i in verdicts if set(map(truth, values[i])) <= YES | NO), None)
+        columns.verdict = next(
+            (i for i in values if i not in columns.lists and _is_verdict(words[i], values[i])), None
+        )
     columns.plural = any(_PLURAL.fullmatch(words[index]) or not words[index] for index in columns.lists)
     return columns
+
+
+def _answers(grid: Grid, values: dict[int, collections.Counter[str]], split: int | None) -> list[int]:
+    """The columns of a table in laso's own form, `image` and then only 0, 1 and `?`, whatever they are called."""
+    binary = [
+        index
+        for index, found in values.items()
+        if set(map(truth, found)) <= {"0", "1", "?", ""}
+        and any(found)
+        and word(grid.header[index]) != "isvalid"
+    ]
+    is_named = all(grid.header[i] and not grid.header[i].startswith(SCORE_PREFIX) for i in binary)
+    is_all = values.keys() <= {*binary, split}
+    return binary if word(grid.header[grid.layout.image_column]) == "image" and is_named and is_all else []
+
+
+def _is_verdict(header: str, values: collections.Counter[str]) -> bool:
+    if _CONFIDENCE.fullmatch(header) and any(re.search(r"\d", cell) for cell in values):
+        return True
+    return bool(_VERDICT.fullmatch(header) or _CONFIDENCE.fullmatch(header)) and _is_flag(values)
 
 
 def _is_split(header: str, cells: set[str]) -> bool:
@@ -134,7 +161,7 @@ def _is_flag(values: collections.Counter[str]) -> bool:
     answers = sum(count for cell, count in values.items() if truth(cell) in YES | NO)
     others = sum(count for cell, count in values.items() if truth(cell) not in YES | NO | OPEN)
     is_sex = {"m", "f"} <= set(map(truth, values))
-    return answers > others and not is_sex
+    return (answers > others or ("?" in values and not others)) and not is_sex
 
 
 def _list_rank(header: str) -> int | None:

@@ -16,7 +16,7 @@ _NOT_LABELS = {"images", "image", "imgs", "img", "photos", "pictures", "data", "
 
 def read_plain(source: Source) -> Annotations:
     """Every image, with no labels."""
-    entries = [Entry([file], None, absent=()) for file in _image_files(source)]
+    entries = [Entry([file], None, is_list=False) for file in _image_files(source)]
     return Annotations("a folder of images with no labels", entries=entries)
 
 
@@ -35,7 +35,7 @@ def read_labelled(source: Source) -> Annotations:
             if parts and parts[0].lower() not in _NOT_LABELS:
                 entries.append(Entry([file], None, [parts[0].strip()], split=split))
             else:
-                entries.append(Entry([file], None, absent=(), split=split))
+                entries.append(Entry([file], None, is_list=False, split=split))
     loose = [entry.names[0] for entry in entries if not entry.present]
     if len(loose) == len(entries):
         return Annotations("a folder of images with no labels", entries=entries)

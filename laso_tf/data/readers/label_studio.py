@@ -64,11 +64,11 @@ def _read_file(file: Document, source: Source) -> list[Entry]:
         ]
         if votes:
             entry.present = tuple(set.intersection(*votes))
-            entry.disputed = tuple(set.union(*votes).difference(entry.present))
+            entry.unknown = tuple(set.union(*votes).difference(entry.present))
         else:
-            entry.absent = ()
+            entry.is_list = False
             source.note("Tasks that were skipped or not yet annotated have all their labels unknown.")
-        if entry.disputed:
+        if entry.unknown:
             source.note("A label on which a task's annotations disagree is unknown for that image.")
         entries.append(entry)
     return entries

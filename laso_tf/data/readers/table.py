@@ -32,6 +32,11 @@ def read(files: Sequence[Document], source: Source) -> Annotations:
 
 def read_grids(grids: Sequence[Grid], source: Source) -> Annotations:
     tables = [(grid, columns.assign(grid, source)) for grid in grids]
+    named = {grid.header[index] for grid, roles in tables for index in roles.lists}
+    for number, (grid, roles) in enumerate(tables):
+        # A small file may show only the classes 0 and 1 of another's column of names.
+        if any(grid.header[index] in named for index in roles.flags):
+            tables[number] = grid, columns.assign(grid, source, has_names=True)
     for grid, roles in tables:
         _fit_rows(grid, roles)
         _note_columns(grid, roles, source)
@@ -91,7 +96,7 @@ def _entries(grid: Grid, roles: Columns) -> Iterator[Entry]:
         split = columns.split_of(cell, grid.header[roles.split]) if roles.split is not None else None
         if cell and not split:
             raise grid.file.error(f"{cell!r} is no split. Write train, validation or test.", line)
-        yield Entry([name], grid.file, absent=(), split=split)
+        yield Entry([name], grid.file, is_list=False, split=split)
 
 
 def _add_flags(entries: Sequence[Entry], grid: Grid, roles: Columns, source: Source) -> None:
@@ -102,13 +107,17 @@ def _add_flags(entries: Sequence[Entry], grid: Grid, roles: Columns, source: Sou
     spelling = functools.cache(truth)
     seen: set[str] = set()
     for entry, (line, row) in zip(entries, grid.rows, strict=True):
-        present, absent = [], []
+        present, absent, withdrawn, blank = [], [], [], []
         for index, name in zip(roles.flags, names, strict=True):
             value = spelling(row[index]) if index < len(row) else ""
             seen.add(value)
-            if value in unknown:
+            if value == "?":
+                withdrawn.append(name)
+            elif not value:
+                blank.append(name)
+            elif value in unknown:
                 continue
-            if value in YES:
+            elif value in YES:
                 present.append(name)
             elif value in NO:
                 absent.append(name)
@@ -118,16 +127,17 @@ def _add_flags(entries: Sequence[Entry], grid: Grid, roles: Columns, source: Sou
                     "--unknown_value, or name the label columns with --label_columns.",
                     line,
                 )
-        entry.present, entry.absent = present, absent
+        entry.present, entry.absent, entry.withdrawn, entry.blank = present, absent, withdrawn, blank
     if {"0", "-1"} <= seen - unknown:
         raise grid.file.error(
             "holds both 0 and -1, of which either may mean unknown. Say which: --unknown_value=-1 or "
             "--unknown_value=0."
         )
     if "" in seen and seen <= YES | {""}:
-        source.note("The table has only ticks, so it is read as lists; see --absent for its empty cells.")
+        source.note("The table has only ticks, so an empty cell is a no; --absent=unknown leaves it open.")
+    elif source.options.absent != "negative":
         for entry in entries:
-            entry.absent = None
+            entry.blank = ()
 
 
 def _separator(tables: Sequence[tuple[Grid, Columns]], source: Source) -> str:
@@ -165,9 +175,38 @@ def _add_lists(entries: Sequence[Entry], grid: Grid, roles: Columns, separator: 
     split_labels = functools.cache(cells.split_labels)
     for entry, (_, row) in zip(entries, grid.rows, strict=True):
         found = [row[index] for index in roles.lists if index < len(row)]
-        entry.present, entry.absent = [name for cell in found for name in split_labels(cell, separator)], None
-    verdicts = [] if roles.verdict is None else [truth(cell) in YES for cell in grid.column(roles.verdict)]
-    if not all(verdicts):
+        names = [name for cell in found for name in split_labels(cell, separator)]
+        entry.present, entry.is_list = [name for name in names if name != "?"], "?" not in names
+    if roles.verdict is None:
+        return
+    column = zip(grid.rows, grid.column(roles.verdict), strict=True)
+    verdicts = [_verdict(cell, grid, line, source) for (line, _), cell in column]
+    if set(verdicts) != {"1"}:
         source.note("Rows say yes or no, so a label with no row for an image is unknown there.")
-        for entry, applies in zip(entries, verdicts, strict=True):
-            entry.present, entry.absent = (entry.present, ()) if applies else ((), entry.present)
+        for entry, verdict in zip(entries, verdicts, strict=True):
+            entry.absent, entry.withdrawn, entry.unknown, entry.present = (
+                entry.present if verdict == kind else () for kind in ("0", "?", "", "1")
+            )
+            entry.is_list = False
+
+
+def _verdict(cell: str, grid: Grid, line: int, source: Source) -> str:
+    """`1`, `0`, `?` or nothing, for a cell that says whether its row's label applies."""
+    value, least = truth(cell), source.options.min_confidence
+    if value in OPEN or value == truth(source.options.unknown_value or ""):
+        return "?" if value == "?" else ""
+    if number := re.fullmatch(r"(\d*[.,]?\d+(?:e[-+]?\d+)?) ?(%?)", value):
+        confidence = float(number[1].replace(",", ".")) / (100 if number[2] else 1)
+        if least is not None:
+            return "1" if confidence >= least else "0"
+        if confidence == 0 or 0.5 <= confidence <= 1:
+            return "1" if confidence else "0"
+        raise grid.file.error(
+            f"a confidence of {cell} may mean yes or no. Give the least that means yes with --min_confidence.",
+            line,
+        )
+    if value not in YES | NO:
+        raise grid.file.error(
+            f"{cell!r} is neither yes nor no. Mend it, or declare it with --unknown_value.", line
+        )
+    return "1" if value in YES else "0"

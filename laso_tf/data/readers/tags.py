@@ -28,7 +28,7 @@ def read(files: Sequence[Document], source: Source) -> Annotations:
                 entry = Entry([scalar(item[_key(item, _IMAGE_KEYS) or "image"])], file)
                 labels = item.get(_key(item, _LABEL_KEYS))
                 if labels is None:
-                    entry.absent = ()
+                    entry.is_list = False
                 else:
                     entry.present = labels_of_json(labels)
                 entry.split = split_named(str(item.get("split", "")))
