@@ -9,11 +9,13 @@ import tensorflow as tf
 
 from laso_tf.data.labels import OPERATIONS
 from laso_tf.operators import forms
-from laso_tf.operators.base import Operators
-from laso_tf.operators.encoder_decoder import EncoderDecoderOperators
-from laso_tf.operators.hybrid import HybridOperators
-from laso_tf.operators.mlp import MlpOperators
-from laso_tf.operators.residual import ResidualOperators
+from laso_tf.operators.layers import (
+    EncoderDecoderOperators,
+    HybridOperators,
+    MlpOperators,
+    Operators,
+    ResidualOperators,
+)
 from laso_tf.runs.config import RunConfig
 from laso_tf.runs.linear import Linear
 

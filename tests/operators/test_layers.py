@@ -4,17 +4,10 @@ import pytest
 
 from laso_tf.data.labels import OPERATIONS
 from laso_tf.operators import forms
-from laso_tf.operators.analytic import AnalyticOperators
-from laso_tf.operators.encoder_decoder import EncoderDecoderOperators
-from laso_tf.operators.hybrid import HybridOperators
-from laso_tf.operators.mlp import MlpOperators
-from laso_tf.operators.residual import ResidualOperators
+from laso_tf.operators.layers import EncoderDecoderOperators, HybridOperators, MlpOperators, ResidualOperators
 
 USUAL = forms.usual(signed=False)
 FAMILIES = {
-    "analytic": lambda: AnalyticOperators(
-        {"intersection": "product", "union": "sum", "subtraction": "rejection"}
-    ),
     "mlp": lambda: MlpOperators(8, subtraction_width=12, depth=1, rectify=True),
     "residual": lambda: ResidualOperators(USUAL, width=8, depth=1),
     "encoder_decoder": lambda: EncoderDecoderOperators(8),
@@ -45,12 +38,10 @@ def model_of(family, randomise=True):
         ("rejection", [0, 1]),  # a − (6 / 9) b
     ],
 )
-def test_forms_by_hand_in_numpy_and_as_layers(form, expected):
+def test_forms_by_hand_in_numpy_and_on_tensors(form, expected):
     a, b = np.float32([[2, 1]]), np.float32([[3, 0]])
     np.testing.assert_allclose(forms.apply(form, a, b), [expected], atol=1e-6)
-    np.testing.assert_allclose(
-        AnalyticOperators({"union": form})(a, b, operation="union"), [expected], atol=1e-6
-    )
+    np.testing.assert_allclose(forms.apply(form, a, b, keras.ops), [expected], atol=1e-6)
 
 
 def test_non_negative_features_get_the_papers_six_forms():

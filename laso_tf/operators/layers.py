@@ -1,4 +1,4 @@
-"""An analytic form, reweighted by gates that know no label, plus a correction that knows the seen ones."""
+"""The families of learned operators, as Keras layers."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -10,11 +10,137 @@ from keras import layers, ops
 
 from laso_tf.data.labels import OPERATIONS
 from laso_tf.operators import forms as analytic_forms
-from laso_tf.operators.base import Operators
 
 _BAND_ENDS = (8, 32, 128)  # In principal components. A last band holds all the rest.
 _GATE_UNITS = 32
 _GAIN = 10.0  # Adam moves every weight alike, and these few must move further than a kernel's entries.
+
+
+class Operators(keras.layers.Layer):
+    """The three set operations on features, in one layer so that they can share weights.
+
+    Call arguments:
+        a, b: (batch, d) features.
+        operation: `intersection`, `union` or `subtraction`.
+
+    Returns:
+        (batch, d) features, whose labels should be the operation's result on those of `a` and `b`.
+    """
+
+    def adapt(self, features: np.ndarray, detectors: np.ndarray) -> None:
+        """Lets a family start from frozen (n, d) features and the (d, labels) kernel of their classifier."""
+
+    def compute_output_shape(self, a_shape: Any, b_shape: Any) -> Any:
+        return a_shape
+
+
+@keras.saving.register_keras_serializable("laso_tf")
+class MlpOperators(Operators):
+    """The LaSO paper's operators (Alfassy et al., 2019): one MLP for each operation.
+
+    Each maps `concat(a, b)` through blocks of dense, batch norm, leaky ReLU and dropout.
+
+    Args:
+        width: units in a hidden block.
+        subtraction_width: the same for subtraction; 0 takes `width`.
+        depth: hidden blocks, before the dense layer that gives the result.
+        dropout: the rate after each hidden block.
+        rectify: whether the result passes through a ReLU, to be non-negative as the features are.
+    """
+
+    output_initializer = "glorot_uniform"
+
+    def __init__(
+        self,
+        width: int = 2048,
+        subtraction_width: int = 0,
+        depth: int = 2,
+        dropout: float = 0.5,
+        rectify: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.width = width
+        self.subtraction_width = subtraction_width
+        self.depth = depth
+        self.dropout = dropout
+        self.rectify = rectify
+
+    def build(self, a_shape: Any, b_shape: Any) -> None:
+        self.networks = {operation: self._network(operation, a_shape[-1]) for operation in OPERATIONS}
+
+    def _network(self, operation: str, features: int) -> keras.Sequential:
+        width = (operation == "subtraction" and self.subtraction_width) or self.width
+        policy = {"dtype": self.dtype_policy}
+        stack = [keras.Input((2 * features,), dtype=self.compute_dtype)]
+        for _ in range(self.depth):
+            stack += [
+                layers.Dense(width, use_bias=False, **policy),
+                layers.BatchNormalization(momentum=0.9, **policy),
+                layers.LeakyReLU(0.2, **policy),
+                layers.Dropout(self.dropout, **policy),
+            ]
+        stack.append(layers.Dense(features, kernel_initializer=self.output_initializer, **policy))
+        return keras.Sequential(stack, name=operation)
+
+    def call(self, a: Any, b: Any, operation: str, training: bool = False) -> Any:
+        result = self.networks[operation](ops.concatenate([a, b], axis=-1), training=training)
+        return ops.relu(result) if self.rectify else result
+
+    def get_config(self) -> dict[str, Any]:
+        settings = ("width", "subtraction_width", "depth", "dropout", "rectify")
+        return {**super().get_config(), **{name: getattr(self, name) for name in settings}}
+
+
+@keras.saving.register_keras_serializable("laso_tf")
+class ResidualOperators(MlpOperators):
+    """`form(a, b) + mlp(a, b)`. Untrained, it equals the form, so what training never sees passes through.
+
+    Args:
+        forms: the analytic form of each operation.
+        **kwargs: those of `MlpOperators`.
+    """
+
+    output_initializer = "zeros"
+
+    def __init__(self, forms: Mapping[str, str], **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.forms = dict(forms)
+
+    def call(self, a: Any, b: Any, operation: str, training: bool = False) -> Any:
+        correction = super().call(a, b, operation, training)
+        return analytic_forms.apply(self.forms[operation], a, b, ops) + correction
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "forms": dict(self.forms)}
+
+
+@keras.saving.register_keras_serializable("laso_tf")
+class EncoderDecoderOperators(Operators):
+    """Encodes both features as non-negative codes, applies min, max or relu(a − b), and decodes.
+
+    One encoder and one decoder serve all three operations, as the LaSO paper's future work proposes.
+
+    Args:
+        width: the length of a code.
+    """
+
+    def __init__(self, width: int = 2048, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.width = width
+
+    def build(self, a_shape: Any, b_shape: Any) -> None:
+        self.encoder = layers.Dense(self.width, activation="relu", dtype=self.dtype_policy)
+        self.decoder = layers.Dense(a_shape[-1], dtype=self.dtype_policy)
+        self.encoder.build(a_shape)
+        self.decoder.build((None, self.width))
+
+    def call(self, a: Any, b: Any, operation: str) -> Any:
+        form = analytic_forms.usual(signed=False)[operation]
+        return self.decoder(analytic_forms.apply(form, self.encoder(a), self.encoder(b), ops))
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "width": self.width}
 
 
 @keras.saving.register_keras_serializable("laso_tf")
