@@ -25,7 +25,7 @@ _open_store = cli.declare_store_flags()
 
 def main() -> None:
     from laso_tf.evaluation import evaluator
-    from laso_tf.evaluation.images import evaluation_images
+    from laso_tf.evaluation.evaluator import evaluation_images
     from laso_tf.experiments.report import summaries
     from laso_tf.runs import results
     from laso_tf.runs.run import Run
@@ -35,7 +35,7 @@ def main() -> None:
     output = _OUTPUT.value or (run.file(results.EVALUATE) if images.is_own else None)
     if output:
         results.check_output(output)
-    settings = evaluator.Settings(_PAIRS.value, _QUERIES.value, _SEED.value, _ALL_FORMS.value)
+    settings = evaluator.Sampling(_PAIRS.value, _QUERIES.value, _SEED.value, _ALL_FORMS.value)
     content = evaluator.evaluate(run, images, _open_store(), settings)
     if output:
         results.write(output, content)

@@ -10,10 +10,12 @@ import numpy as np
 from laso_tf import progress
 from laso_tf.backbones.extractor import Extractor
 from laso_tf.backbones.store import FeatureStore
-from laso_tf.data.labels import OPERATIONS
-from laso_tf.evaluation import examples, protocols, retrieval, scoring
-from laso_tf.evaluation.images import Images
-from laso_tf.evaluation.scoring import Operator, Pool
+from laso_tf.data.dataset import Dataset
+from laso_tf.data.labels import OPERATIONS, PRESENT, UNKNOWN
+from laso_tf.data.split import Split
+from laso_tf.errors import UserError
+from laso_tf.evaluation import examples, protocols, retrieval
+from laso_tf.evaluation.protocols import Operator, ScoredImages
 from laso_tf.operators import forms
 from laso_tf.runs.linear import Linear
 from laso_tf.runs.results import Estimate
@@ -26,7 +28,41 @@ Key = tuple[str, str, str, str, str]
 
 
 @dataclasses.dataclass(frozen=True)
-class Settings:
+class EvaluationSplit:
+    """The images to score, with the run's seen labels and then its unseen ones as the label columns.
+
+    `is_own` says whether they are those that the run set aside.
+    """
+
+    split: Split
+    dataset: Dataset
+    split_name: str
+    is_own: bool
+
+
+def evaluation_images(run: Run, data: str | None = None, split: str | None = None) -> EvaluationSplit:
+    """By default those that the run set aside. Another dataset's labels are matched by name."""
+    dataset = Dataset.open(data) if data else run.dataset()
+    is_own = dataset.fingerprint == run.data["fingerprint"] and split in (None, run.config.eval_split)
+    if is_own:
+        name, chosen = run.config.eval_split, run.partition(dataset.path).evaluation
+    else:
+        name = split or next(name for name in ("validation", "test", "train") if name in dataset.counts)
+        chosen = dataset.split(name)
+    columns = np.array(
+        [dataset.labels.index(n) if n in dataset.labels else -1 for n in run.seen + run.unseen]
+    )
+    labels = np.pad(chosen.labels, ((0, 0), (0, 1)), constant_values=UNKNOWN)[:, columns]
+    if not (labels == PRESENT).any() or len(chosen) < 3:
+        raise UserError(
+            f"The {name} split of {dataset.path} cannot be scored: it needs 3 images or more, and some of the "
+            f"run's labels, such as {run.seen[0]!r}."
+        )
+    return EvaluationSplit(dataclasses.replace(chosen, labels=labels), dataset, name, is_own)
+
+
+@dataclasses.dataclass(frozen=True)
+class Sampling:
     """`pairs` is for `plain`, whose intersections are rare; `authors` gets a quarter as many."""
 
     pairs: int = 100_000
@@ -35,14 +71,14 @@ class Settings:
     all_forms: bool = True
 
 
-def evaluate(run: Run, images: Images, store: FeatureStore, settings: Settings) -> dict[str, Any]:
+def evaluate(run: Run, images: EvaluationSplit, store: FeatureStore, sampling: Sampling) -> dict[str, Any]:
     """The content of `evaluate.json`."""
     features = run.heads.embed(Extractor(run.backbone, store).vectors(images.split.images))
     seen_labels, unseen_labels = np.split(images.split.labels, [len(run.seen)], axis=1)
-    groups = {"seen": _Group(run.seen, Pool(features, seen_labels), run.heads.classifier)}
+    groups = {"seen": _Group(run.seen, ScoredImages(features, seen_labels), run.heads.classifier)}
     if run.unseen:
-        groups["unseen"] = _Group(run.unseen, Pool(features, unseen_labels), run.unseen_classifier)
-    scorer = _Scorer(run, groups, settings)
+        groups["unseen"] = _Group(run.unseen, ScoredImages(features, unseen_labels), run.unseen_classifier)
+    scorer = _Scorer(run, groups, sampling)
     cases = [(protocol, operation) for protocol in protocols.PROTOCOLS for operation in ("none", *OPERATIONS)]
     for protocol, operation in progress.bar(cases, "Scoring"):
         scorer.score(protocol, operation)
@@ -50,7 +86,7 @@ def evaluate(run: Run, images: Images, store: FeatureStore, settings: Settings) 
         "results": [_row(key, values) for key, values in scorer.values.items()],
         "differences": list(_differences(scorer.values)),
         "diversity": [
-            row for name, group in groups.items() for row in _diversity(run, name, group.pool, settings)
+            row for name, group in groups.items() for row in _diversity(run, name, group.pool, sampling)
         ],
         "per_label": scorer.per_label,
         "analytic": run.analytic,
@@ -66,15 +102,15 @@ def evaluate(run: Run, images: Images, store: FeatureStore, settings: Settings) 
 @dataclasses.dataclass(frozen=True)
 class _Group:
     names: Sequence[str]
-    pool: Pool
+    pool: ScoredImages
     classifier: Linear
 
 
 class _Scorer:
     """Collects each measure's value on all the images, followed by its jackknife values."""
 
-    def __init__(self, run: Run, groups: dict[str, _Group], settings: Settings) -> None:
-        self._run, self._groups, self._settings = run, groups, settings
+    def __init__(self, run: Run, groups: dict[str, _Group], sampling: Sampling) -> None:
+        self._run, self._groups, self._sampling = run, groups, sampling
         self.values: dict[Key, np.ndarray] = {}
         self.per_label: list[dict[str, Any]] = []
 
@@ -85,10 +121,10 @@ class _Scorer:
             if operation == "none":
                 sources = np.arange(len(pool.labels))[:, None]
             else:
-                count = self._settings.pairs // (1 if protocol == "plain" else 4)
+                count = self._sampling.pairs // (1 if protocol == "plain" else 4)
                 count = min(count, 4 * len(pool.labels) ** 2)
                 sources = protocols.draw_pairs(
-                    protocol, pool.labels, count, np.random.default_rng(self._settings.seed)
+                    protocol, pool.labels, count, np.random.default_rng(self._sampling.seed)
                 )
             if len(sources):
                 self._classify(protocol, operation, names, sources)
@@ -97,7 +133,7 @@ class _Scorer:
 
     def _operators(self, operation: str) -> dict[str, Operator]:
         if operation == "none":
-            return {"real": scoring.first}
+            return {"real": protocols.first}
         return {
             "learned": functools.partial(self._run.heads.apply, operation),
             "analytic": functools.partial(forms.apply, self._run.analytic[operation]),
@@ -118,7 +154,7 @@ class _Scorer:
         yield ["learned"], pool.logits(self._operators(operation)["learned"], sources, classifier)
         for form in forms.candidates(operation, self._run.config.signed):
             is_chosen = form == self._run.analytic[operation]
-            if methods := ["analytic"] * is_chosen + [f"analytic_{form}"] * self._settings.all_forms:
+            if methods := ["analytic"] * is_chosen + [f"analytic_{form}"] * self._sampling.all_forms:
                 yield methods, pool.logits(functools.partial(forms.apply, form), sources, classifier)
         p = classifier.probabilities(pool.features)
         yield ["label_space"], forms.on_probabilities(operation, p[sources[:, 0]], p[sources[:, 1]])
@@ -134,7 +170,7 @@ class _Scorer:
                 scores, np.cumsum([len(group.names) for group in groups[:-1]], dtype=int), axis=1
             )
             for name, group, part, truth in zip(names, groups, parts, expected, strict=True):
-                ap = scoring.jackknife_ap(part, truth, weights)
+                ap = protocols.jackknife_ap(part, truth, weights)
                 if not (scored := np.isfinite(ap[:, 0])).any():
                     continue
                 for method in methods:
@@ -149,21 +185,21 @@ class _Scorer:
 
     def _retrieve(self, protocol: str, operation: str, name: str, sources: np.ndarray) -> None:
         pool = self._groups[name].pool
-        if not len(queries := pool.queries(protocol, operation, sources, self._settings.queries)):
+        if not len(queries := pool.queries(protocol, operation, sources, self._sampling.queries)):
             return
         weights = protocols.jackknife_weights(queries)
         for method, operator in self._operators(operation).items():
-            for rank, ious in zip(scoring.RANKS, pool.ious(operator, operation, queries).T, strict=True):
-                self.values[f"iou@{rank}", method, protocol, name, operation] = scoring.jackknife_mean(
+            for rank, ious in zip(protocols.RANKS, pool.ious(operator, operation, queries).T, strict=True):
+                self.values[f"iou@{rank}", method, protocol, name, operation] = protocols.jackknife_mean(
                     ious, weights
                 )
 
 
-def _diversity(run: Run, name: str, pool: Pool, settings: Settings) -> Iterator[dict[str, Any]]:
+def _diversity(run: Run, name: str, pool: ScoredImages, sampling: Sampling) -> Iterator[dict[str, Any]]:
     """Over all three learned operations, on `authors` pairs, which make the queries depend on the group."""
-    count = min(DIVERSITY_QUERIES // len(OPERATIONS), settings.pairs)
+    count = min(DIVERSITY_QUERIES // len(OPERATIONS), sampling.pairs)
     if len(
-        sources := protocols.draw_pairs("authors", pool.labels, count, np.random.default_rng(settings.seed))
+        sources := protocols.draw_pairs("authors", pool.labels, count, np.random.default_rng(sampling.seed))
     ):
         retrieved = [pool.retrieve(functools.partial(run.heads.apply, op), sources, 1) for op in OPERATIONS]
         distinct, repeats = retrieval.diversity(np.concatenate(retrieved))

@@ -1,14 +1,19 @@
-"""Retrievals to look at: for each kind of query, the best and the worst of a random sample."""
+"""Retrievals to look at: choosing them, and drawing them with their labels."""
 
+import os
+import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import matplotlib
 import numpy as np
+from PIL import Image, ImageDraw, ImageFont
 
-from laso_tf.data import pairs
+from laso_tf.data import images, pairs
 from laso_tf.data.labels import OPERATIONS, PRESENT, combine
+from laso_tf.data.split import Split
 from laso_tf.evaluation import retrieval
-from laso_tf.evaluation.scoring import Pool
+from laso_tf.evaluation.protocols import ScoredImages
 
 COMPOUND = "compound"
 """The paper's `A \\\\ (B ∩ C)`: A without what B and C have in common."""
@@ -16,9 +21,13 @@ COMPOUND = "compound"
 _SAMPLE, _SHOWN = 400, 3
 
 Apply = Callable[[str, np.ndarray, np.ndarray], np.ndarray]
+SYMBOLS = {"intersection": "∩", "union": "∪", "subtraction": "−"}
+_TILE, _GAP, _CAPTION, _MARGIN = 160, 40, 52, 12
 
 
-def choose(pool: Pool, apply: Apply, ids: Sequence[str], names: Sequence[str]) -> Iterator[dict[str, Any]]:
+def choose(
+    pool: ScoredImages, apply: Apply, ids: Sequence[str], names: Sequence[str]
+) -> Iterator[dict[str, Any]]:
     """Rows with `operation`, `outcome`, the `sources` and `retrieved` ids, the `expected` labels and the `iou`."""
     sharing, rng = pairs.SharingPairs(pool.labels), np.random.default_rng(0)
     if not sharing or len(pool.labels) < 4:
@@ -61,7 +70,7 @@ def _evaluate(apply: Apply, operation: str, values: np.ndarray, sources: np.ndar
     return apply(operation, a, *others)
 
 
-def _triples(pool: Pool, sharing: pairs.SharingPairs, rng: np.random.Generator) -> np.ndarray:
+def _triples(pool: ScoredImages, sharing: pairs.SharingPairs, rng: np.random.Generator) -> np.ndarray:
     """Three different images, where A holds a label that B and C share."""
     triples = []
     for b, c in sharing.draw(_SAMPLE, rng):
@@ -69,3 +78,28 @@ def _triples(pool: Pool, sharing: pairs.SharingPairs, rng: np.random.Generator) 
         if (a := rng.choice(np.flatnonzero(pool.labels[:, shared] == PRESENT))) not in (b, c):
             triples.append((a, b, c))
     return np.array(triples, int).reshape(-1, 3)
+
+
+def draw(split: Split, names: Sequence[str], rows: Sequence[tuple[str, Sequence[int]]]) -> Image.Image:
+    """One line for each `(operation, (a, b, retrieved))`, where those three are rows of `split`."""
+    font = os.path.join(matplotlib.get_data_path(), "fonts", "ttf", "DejaVuSans.ttf")
+    small, large = ImageFont.truetype(font, 11), ImageFont.truetype(font, 26)
+    size = (3 * _TILE + 2 * _GAP + 2 * _MARGIN, len(rows) * (_TILE + _CAPTION) + _MARGIN)
+    canvas = Image.new("RGB", size, "white")
+    pen = ImageDraw.Draw(canvas)
+    for line, (operation, shown) in enumerate(rows):
+        top = _MARGIN + line * (_TILE + _CAPTION)
+        for column, (row, sign) in enumerate(zip(shown, (SYMBOLS[operation], "→", ""), strict=True)):
+            left = _MARGIN + column * (_TILE + _GAP)
+            canvas.paste(Image.fromarray(images.load(split.images[row].read(), _TILE)), (left, top))
+            caption = ", ".join(
+                names[label] for label in np.flatnonzero(split.labels[row] == PRESENT).tolist()
+            )
+            pen.text(
+                (left, top + _TILE + 2),
+                textwrap.fill(caption, 30, max_lines=3, placeholder=" …"),
+                "black",
+                small,
+            )
+            pen.text((left + _TILE + _GAP / 2, top + _TILE / 2), sign, "black", large, "mm")
+    return canvas

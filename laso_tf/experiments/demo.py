@@ -7,8 +7,8 @@ from laso_tf import progress, storage
 from laso_tf.backbones.store import FeatureStore
 from laso_tf.data import scenes
 from laso_tf.data.dataset import is_dataset
-from laso_tf.evaluation import evaluator, panel
-from laso_tf.evaluation.images import evaluation_images
+from laso_tf.evaluation import evaluator, examples
+from laso_tf.evaluation.evaluator import evaluation_images
 from laso_tf.experiments.fewshot import benchmark
 from laso_tf.experiments.report import page, summaries
 from laso_tf.runs import results
@@ -52,7 +52,7 @@ def demo(output: str) -> str:
     run = trainer.train(CONFIG, data, os.path.join(output, "run"), store)
     progress.note("3/5 Scoring the operators")
     images = evaluation_images(run)
-    scores = evaluator.evaluate(run, images, store, evaluator.Settings(pairs=30_000, queries=1000))
+    scores = evaluator.evaluate(run, images, store, evaluator.Sampling(pairs=30_000, queries=1000))
     results.write(run.file(results.EVALUATE), scores)
     progress.note("4/5 Learning the unseen labels from 1 and 5 examples")
     fewshot, _ = benchmark.benchmark(run, store, benchmark.Settings(methods=_METHODS))
@@ -70,7 +70,7 @@ def demo(output: str) -> str:
         (op, [images.split.ids.index(i) for i in (*e["sources"], e["retrieved"])]) for op, e in shown.items()
     ]
     with storage.replacing(picture) as file:
-        panel.draw(images.split, run.seen + run.unseen, rows[::-1]).save(file, "PNG")
+        examples.draw(images.split, run.seen + run.unseen, rows[::-1]).save(file, "PNG")
     return "\n".join(
         [
             summaries.of_evaluation(scores),

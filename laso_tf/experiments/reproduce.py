@@ -10,7 +10,7 @@ from laso_tf.backbones.store import FeatureStore
 from laso_tf.cluster import Cluster
 from laso_tf.errors import UserError
 from laso_tf.evaluation import evaluator
-from laso_tf.evaluation.images import evaluation_images
+from laso_tf.evaluation.evaluator import evaluation_images
 from laso_tf.experiments.fewshot import benchmark
 from laso_tf.experiments.fewshot.augmentations import AUGMENTATIONS
 from laso_tf.experiments.report import page
@@ -55,7 +55,7 @@ def reproduce(
 
 def _measure(run: Run, data: str, store: FeatureStore, pairs: int, is_first: bool) -> None:
     if not storage.exists(run.file(results.EVALUATE)):
-        settings = evaluator.Settings(pairs=pairs, all_forms=is_first)
+        settings = evaluator.Sampling(pairs=pairs, all_forms=is_first)
         results.write(
             run.file(results.EVALUATE), evaluator.evaluate(run, evaluation_images(run, data), store, settings)
         )

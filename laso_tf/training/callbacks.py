@@ -13,9 +13,9 @@ from laso_tf import progress
 from laso_tf.data import pairs
 from laso_tf.data.labels import OPERATIONS
 from laso_tf.data.split import Split
-from laso_tf.evaluation import panel
+from laso_tf.evaluation import examples
 from laso_tf.evaluation.precision import mean_average_precision
-from laso_tf.evaluation.scoring import Pool
+from laso_tf.evaluation.protocols import ScoredImages
 from laso_tf.runs.heads import Heads
 from laso_tf.training import checkpoints
 from laso_tf.training.checkpoints import Position
@@ -50,7 +50,7 @@ class Monitor(keras.callbacks.Callback):
         self._sources = pairs.uniform(len(split), _PAIRS, np.random.default_rng(0))
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        pool, classifier = Pool(self._features(), self._split.labels), self._heads.classifier
+        pool, classifier = ScoredImages(self._features(), self._split.labels), self._heads.classifier
         measured = {"mAP/real": mean_average_precision(classifier.logits(pool.features), pool.labels)}
         for operation in OPERATIONS if "loss/operators" in logs else ():
             operator = functools.partial(self._heads.apply, operation)
@@ -65,7 +65,7 @@ class Monitor(keras.callbacks.Callback):
                     (operation, row) for row in np.column_stack([shown, pool.retrieve(operator, shown, 1)])
                 ]
                 with self._writer.as_default():
-                    picture = np.asarray(panel.draw(self._split, self._names, rows))
+                    picture = np.asarray(examples.draw(self._split, self._names, rows))
                     tf.summary.image(f"retrieval/{operation}", picture[None], step=epoch + 1)
         logs.update({name: value for name, value in measured.items() if np.isfinite(value)})
 

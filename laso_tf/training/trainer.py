@@ -17,7 +17,7 @@ from laso_tf.data import images
 from laso_tf.data.dataset import Dataset
 from laso_tf.data.split import Split
 from laso_tf.errors import UserError
-from laso_tf.evaluation import choice, logistic
+from laso_tf.evaluation import logistic, protocols
 from laso_tf.runs import run as files
 from laso_tf.runs.config import RunConfig
 from laso_tf.runs.heads import Heads
@@ -127,7 +127,7 @@ def _finish(run: Run, parts: Partition, store: FeatureStore, model: LasoModel, h
     if run.unseen:
         unseen = logistic.fit_tuned(features, parts.training.labels[:, parts.unseen])
         storage.write_arrays(run.file(files.UNSEEN_CLASSIFIER), dataclasses.asdict(unseen))
-    analytic = choice.best_forms(features[parts.trainable], parts.seen_training.labels, run.config.signed)
+    analytic = protocols.best_forms(features[parts.trainable], parts.seen_training.labels, run.config.signed)
     run = dataclasses.replace(run, analytic=analytic)
     run.save()
     return run

@@ -9,11 +9,11 @@ from laso_tf.backbones.store import FeatureStore
 from laso_tf.data.writer import Record, write_dataset
 from laso_tf.errors import UserError
 from laso_tf.evaluation import evaluator
-from laso_tf.evaluation.images import evaluation_images
+from laso_tf.evaluation.evaluator import evaluation_images
 from laso_tf.runs import results
 from laso_tf.runs.results import select
 
-SETTINGS = evaluator.Settings(pairs=1000, queries=100)
+SETTINGS = evaluator.Sampling(pairs=1000, queries=100)
 
 
 @pytest.fixture(scope="module")

@@ -6,7 +6,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score
 
 from laso_tf.data.labels import combine
-from laso_tf.evaluation import choice, logistic, protocols, retrieval
+from laso_tf.evaluation import logistic, protocols, retrieval
 from laso_tf.evaluation.precision import average_precision, mean_average_precision
 from laso_tf.runs.results import Estimate
 
@@ -99,4 +99,4 @@ def test_logistic_regression_is_scikit_learns_on_the_known_labels():
 def test_the_analytic_choice_finds_forms_that_are_exact():
     labels = (np.random.default_rng(0).random((200, 5)) < 0.4).astype(np.int8)
     features = np.float32(labels * np.random.default_rng(1).uniform(0.5, 3, labels.shape))
-    assert choice.best_forms(features, labels, signed=True)["intersection"] in ("min", "product")
+    assert protocols.best_forms(features, labels, signed=True)["intersection"] in ("min", "product")

@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 
 from laso_tf.data.labels import PRESENT
-from laso_tf.evaluation.examples import COMPOUND
-from laso_tf.evaluation.images import evaluation_images
-from laso_tf.evaluation.panel import SYMBOLS
+from laso_tf.evaluation.evaluator import evaluation_images
+from laso_tf.evaluation.examples import COMPOUND, SYMBOLS
 from laso_tf.pages import thumbnail_url
 from laso_tf.runs.run import Run
 

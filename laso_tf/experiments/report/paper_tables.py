@@ -5,8 +5,7 @@ import itertools
 from collections.abc import Iterator, Mapping, Sequence
 
 from laso_tf.data.labels import OPERATIONS
-from laso_tf.evaluation.protocols import PROTOCOLS
-from laso_tf.evaluation.scoring import RANKS
+from laso_tf.evaluation.protocols import PROTOCOLS, RANKS
 from laso_tf.experiments.report import published
 from laso_tf.experiments.report.experiments import Experiment
 from laso_tf.experiments.report.tables import PAPER, cell, pivot

@@ -6,7 +6,7 @@ import pytest
 from laso_tf.backbones.store import FeatureStore
 from laso_tf.errors import UserError
 from laso_tf.evaluation import evaluator
-from laso_tf.evaluation.images import evaluation_images
+from laso_tf.evaluation.evaluator import evaluation_images
 from laso_tf.experiments.report import experiments, page, paper_tables
 from laso_tf.experiments.reproduce import ablation
 from laso_tf.runs import results
@@ -19,7 +19,7 @@ MARKUP = "<img src=x onerror=alert(1)>"
 def runs(trained_run, tmp_path_factory):
     """Copies of one run as the six of an ablation, whose learned figures are 0.4 or 0.6 by seed."""
     content = evaluator.evaluate(
-        trained_run, evaluation_images(trained_run), FeatureStore(), evaluator.Settings(500, 50)
+        trained_run, evaluation_images(trained_run), FeatureStore(), evaluator.Sampling(500, 50)
     )
     content["per_label"][0]["AP"][MARKUP] = 0.5
     folder, made = tmp_path_factory.mktemp("ablation"), []
