@@ -9,7 +9,7 @@ from laso_tf.backbones.extractor import Extractor
 from laso_tf.cluster import Cluster
 from laso_tf.runs.config import RunConfig
 from laso_tf.runs.run import Run
-from laso_tf.training import assembly, loop
+from laso_tf.training import loop, trainer
 from laso_tf.training.batches import Batches
 from rounds import Round, Setting, compare, seconds, torch_peer
 
@@ -40,7 +40,7 @@ def _training(setting: Setting, config: RunConfig) -> tuple[Callable[[Any, bool]
     split, cluster = Run.open(setting.run).partition().seen_training, Cluster.of_cpus(1)
     extractor = None if config.joint else Extractor(config.initial_backbone())
     vectors = extractor.vectors(split.images) if extractor else None
-    model, _ = assembly.assemble(config, cluster, split, vectors, extractor)
+    model, _ = trainer.assemble(config, cluster, split, vectors, extractor)
     return loop.traced_step(model, cluster), iter(
         Batches(split, vectors, config).distribute(cluster, 0, 10**6)
     )

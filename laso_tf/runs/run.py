@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import os
 import zipfile
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from laso_tf import quiet, storage
 from laso_tf.backbones.backbone import Backbone
@@ -52,8 +52,8 @@ class Run:
             raise UserError(f"{path} is not a run: it has no {MANIFEST}. Make one with `laso train`.")
         content = storage.read_versioned(manifest, FORMAT_VERSION)
         try:
-            fields = {key: content[key] for key in ("data", "seen", "unseen", "analytic", "history")}
-            run = cls(storage.absolute(path), RunConfig(**content["flags"]), **fields)
+            stored = (content[key] for key in ("data", "seen", "unseen", "analytic", "history"))
+            run = cls(storage.absolute(path), RunConfig(**content["flags"]), *stored)
         except (KeyError, TypeError) as error:
             raise UserError(f"{manifest} is damaged ({error!r}). Restore it, or train again.") from error
         if not (run.finished or unfinished):
@@ -72,9 +72,17 @@ class Run:
         return cls(storage.absolute(path), config, data, seen, unseen)
 
     def save(self) -> None:
-        content: dict[str, Any] = {"format_version": FORMAT_VERSION, **dataclasses.asdict(self)}
-        content["flags"] = content.pop("config")
-        del content["path"]
+        content = {
+            "format_version": FORMAT_VERSION,
+            "data": self.data,
+            "seen": self.seen,
+            "unseen": self.unseen,
+            "analytic": self.analytic,
+            "history": self.history,
+            "flags": dataclasses.asdict(
+                self.config
+            ),  # Each field is a documented flag, so its name is fixed.
+        }
         storage.write_json(self.file(MANIFEST), content)
 
     def file(self, name: str) -> str:
@@ -112,7 +120,8 @@ class Run:
     @functools.cached_property
     def unseen_classifier(self) -> Linear:
         """Fitted after training, only to score the operators. No learner may read it."""
-        return Linear(**storage.read_arrays(self.file(UNSEEN_CLASSIFIER)))
+        arrays = storage.read_arrays(self.file(UNSEEN_CLASSIFIER))
+        return Linear(arrays["kernel"], arrays["bias"])
 
     def dataset(self, moved_to: str | None = None) -> Dataset:
         """The dataset that the run was trained on, even if the two have been moved together."""

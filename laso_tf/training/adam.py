@@ -12,12 +12,27 @@ class FusedAdam(keras.optimizers.Adam):
     It takes dense gradients only, and has no `amsgrad`.
     """
 
+    def build(self, variables: list[Any]) -> None:
+        if self.built:
+            return
+        super().build(variables)
+        moments = self.variables[len(self.variables) - 2 * len(variables) :]  # Two for each, in their order.
+        copies = tf.distribute.get_strategy().experimental_local_results
+        by_copy = {
+            copy.ref(): pair
+            for variable, *both in zip(variables, moments[::2], moments[1::2], strict=True)
+            for copy, *pair in zip(*(copies(each.value) for each in (variable, *both)), strict=True)
+        }
+        self._moments_of = by_copy.__getitem__  # Not the dictionary, which Keras would try to track and save.
+
     def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
-        index, step = self._get_variable_index(variable), tf.cast(self.iterations + 1, variable.dtype)
+        """`variable` is one device's copy."""
+        first, second = self._moments_of(variable.ref())
+        step = tf.cast(self.iterations + 1, variable.dtype)
         tf.raw_ops.ResourceApplyAdam(
             var=variable.handle,
-            m=self._momentums[index].value.handle,
-            v=self._velocities[index].value.handle,
+            m=first.handle,
+            v=second.handle,
             beta1_power=self.beta_1**step,
             beta2_power=self.beta_2**step,
             lr=tf.cast(learning_rate, variable.dtype),

@@ -1,6 +1,7 @@
-"""What happens at the end of an epoch: measuring, logging to TensorBoard, and checkpoints."""
+"""Keras callbacks: learning rates, scores on held-out images, logs and checkpoints."""
 
 import functools
+import math
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -16,12 +17,52 @@ from laso_tf.data.split import Split
 from laso_tf.evaluation import examples
 from laso_tf.evaluation.precision import mean_average_precision
 from laso_tf.evaluation.protocols import ScoredImages
+from laso_tf.runs.config import RunConfig
 from laso_tf.runs.heads import Heads
-from laso_tf.training import checkpoints
-from laso_tf.training.checkpoints import Position
+from laso_tf.training import loop
+from laso_tf.training.loop import Position, Timetable
 
+PLATEAU_FACTOR = 0.3
 _PAIRS, _QUERIES, _PANEL_ROWS = 2000, 300, 4
 _CHECKPOINT_SECONDS = 300
+
+
+class RateSchedule(keras.callbacks.Callback):
+    """Sets both learning rates. Keras's `ReduceLROnPlateau` knows one optimizer, and cannot be resumed.
+
+    Under `plateau`, each optimizer watches its own training loss.
+    """
+
+    def __init__(self, config: RunConfig, timetable: Timetable, position: Position) -> None:
+        super().__init__()
+        self._config, self._timetable, self._position = config, timetable, position
+
+    def rate(self, part: str, step: int) -> float:
+        initial = self._config.initial_rates[part]
+        if self._config.schedule == "cosine":
+            start = self._timetable.operators_start if part == "operators" else 0
+            done = max(step - start, 0) / (self._timetable.total - start)
+            return initial * (1 + math.cos(math.pi * done)) / 2
+        return initial * PLATEAU_FACTOR ** self._position.plateaus.get(part, {}).get("cuts", 0)
+
+    def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
+        for part, optimizer in self.model.optimizers.items():
+            optimizer.learning_rate = self.rate(part, batch)
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        for part in self._config.initial_rates:
+            logs[f"learning_rate/{part}"] = self.rate(part, self._position.step - 1)
+            if self._config.schedule == "plateau" and f"loss/{part}" in logs:
+                self._watch(part, logs[f"loss/{part}"])
+
+    def _watch(self, part: str, loss: float) -> None:
+        state = self._position.plateaus.setdefault(part, {"best": math.inf, "waited": 0, "cuts": 0})
+        if loss < state["best"]:
+            state.update(best=loss, waited=0)
+        elif state["waited"] + 1 < self._config.patience:
+            state["waited"] += 1
+        else:
+            state.update(waited=0, cuts=state["cuts"] + 1)
 
 
 class Monitor(keras.callbacks.Callback):
@@ -104,5 +145,5 @@ class Checkpointer(keras.callbacks.Callback):
         self._save()
 
     def _save(self) -> None:
-        checkpoints.save(self._path, self.model, self._position)
+        loop.save_checkpoint(self._path, self.model, self._position)
         self._saved = time.monotonic()

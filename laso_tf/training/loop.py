@@ -1,17 +1,102 @@
-"""The training loop. Keras's `fit` cannot resume within an epoch, and fails on several workers."""
+"""The training loop, with its timetable and its checkpoint.
 
+Keras's `fit` cannot resume within an epoch, and fails on several workers.
+"""
+
+import dataclasses
+import json
 import math
 from collections.abc import Callable, Sequence
 
 import keras
+import numpy as np
 import tensorflow as tf
 
-from laso_tf import progress
+from laso_tf import progress, storage
 from laso_tf.cluster import Cluster
+from laso_tf.errors import UserError
+from laso_tf.runs.config import RunConfig
 from laso_tf.training.batches import Batches
-from laso_tf.training.checkpoints import NotFinite, Position
 from laso_tf.training.model import LasoModel, Tensors
-from laso_tf.training.schedule import Timetable
+
+CHECKPOINT = "checkpoints/latest.npz"
+FORMAT_VERSION = 1
+
+
+@dataclasses.dataclass(frozen=True)
+class Timetable:
+    """In steps: an epoch's length, when the operators join in, and the end."""
+
+    epoch: int
+    operators_start: int
+    total: int
+
+    @classmethod
+    def of(cls, config: RunConfig, images: int) -> "Timetable":
+        epoch = config.steps_per_epoch or math.ceil(images / (2 * config.batch_size))
+        return cls(
+            epoch, epoch * config.classifier_epochs, epoch * (config.classifier_epochs + config.epochs)
+        )
+
+
+@dataclasses.dataclass
+class Position:
+    """What a run has to remember besides its variables.
+
+    Attributes:
+        step: steps done, which is also the position in the data.
+        sums: each loss, summed over the current epoch's steps.
+        plateaus: for each optimizer, its `best` epoch loss, the epochs it has `waited`, and its rate's `cuts`.
+        history: what each finished epoch logged.
+    """
+
+    step: int = 0
+    sums: dict[str, float] = dataclasses.field(default_factory=dict)
+    plateaus: dict[str, dict[str, float]] = dataclasses.field(default_factory=dict)
+    history: list[dict[str, float]] = dataclasses.field(default_factory=list)
+
+
+class NotFinite(UserError):
+    def __init__(self, what: str, step: int) -> None:
+        super().__init__(
+            f"Training stopped at step {step}: {what} not finite. The last good checkpoint is kept. "
+            "Train again into a new --output, with lower learning rates or --precision=float32."
+        )
+
+
+def save_checkpoint(path: str, model: LasoModel, position: Position) -> None:
+    arrays = {str(number): variable.numpy() for number, variable in enumerate(_variables(model))}
+    if not all(np.isfinite(array).all() for array in arrays.values()):
+        raise NotFinite("some weights are", position.step)
+    state = json.dumps(
+        {
+            "format_version": FORMAT_VERSION,
+            "step": position.step,
+            "sums": position.sums,
+            "plateaus": position.plateaus,
+            "history": position.history,
+        }
+    )
+    storage.write_arrays(path, {"position": np.array(state), **arrays})
+
+
+def restore_checkpoint(path: str, model: LasoModel) -> Position:
+    """Loads the checkpoint into a compiled model. With no checkpoint, the position is the start."""
+    if not storage.exists(path):
+        return Position()
+    arrays, variables = storage.read_arrays(path), _variables(model)
+    state = json.loads(arrays.pop("position").item())
+    shapes = [array.shape for array in arrays.values()]
+    if state["format_version"] > FORMAT_VERSION or shapes != [tuple(v.shape) for v in variables]:
+        raise UserError(f"{path} was written by another version of laso. Resume with that, or train again.")
+    for variable, array in zip(variables, arrays.values(), strict=True):
+        variable.assign(array)
+    return Position(state["step"], state["sums"], state["plateaus"], state["history"])
+
+
+def _variables(model: LasoModel) -> list:
+    """A model's `variables` include the state of dropout's random numbers, which `weights` leave out."""
+    return [variable for owner in (model, *model.optimizers.values()) for variable in owner.variables]
 
 
 def run(

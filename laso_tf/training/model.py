@@ -1,4 +1,4 @@
-"""The model that is trained: one step, with its losses and two optimizers."""
+"""The model that is trained: the LaSO losses (Alfassy et al., 2019), ours, and one step with two optimizers."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,13 +7,13 @@ import keras
 import tensorflow as tf
 from keras import ops
 
-from laso_tf.data.labels import OPERATIONS, combine
+from laso_tf.data.labels import OPERATIONS, PRESENT, UNKNOWN, combine
 from laso_tf.operators import forms
 from laso_tf.runs.heads import Heads
 from laso_tf.runs.linear import Linear
-from laso_tf.training import losses
 
 Tensors = dict[str, Any]
+_TEMPERATURE = 0.03  # Per feature, for features with a mean square of 1.
 
 
 class LasoModel(keras.Model):
@@ -83,7 +83,7 @@ class LasoModel(keras.Model):
         labels = ops.concatenate([data["a_labels"], data["b_labels"]])
         with tf.GradientTape() as tape:
             features = self(ops.concatenate([data["a"], data["b"]]), training=True)
-            each = {"classifier": 2 * losses.cross_entropy(self.classifier(features), labels)}
+            each = {"classifier": 2 * cross_entropy(self.classifier(features), labels)}
             if train_operators:
                 each |= self._operator_losses(ops.stop_gradient(features), labels)
             means = {name: tf.nn.compute_average_loss(values) for name, values in each.items()}
@@ -120,14 +120,14 @@ class LasoModel(keras.Model):
             first = ops.concatenate([features, results["subtraction"]])
             second = ops.concatenate([others, results["intersection"]])
             results["union"], rebuilt = ops.split(operate("union", first, second), 2)
-            each["collapse"] = 2 * losses.squared_error(rebuilt, features)
+            each["collapse"] = 2 * squared_error(rebuilt, features)
         else:
             results["union"] = operate("union", features, others)
         expected = {op: combine(op, labels, _swap_halves(labels), ops) for op in OPERATIONS}
         each["set"] = self._set_loss(features, results, expected)
         if "symmetry" in weights:
             commuting = (results["intersection"], results["union"])
-            each["symmetry"] = sum(losses.squared_error(z, _swap_halves(z)) for z in commuting)
+            each["symmetry"] = sum(squared_error(z, _swap_halves(z)) for z in commuting)
         if "concept" in weights:
             each["concept"] = self._concept_loss(features, results)
         if "retrieval" in weights:
@@ -147,7 +147,7 @@ class LasoModel(keras.Model):
                     logits * ops.exp(10 * log_scale) + 30 * shift
                 )  # Factors that suit Adam's small steps.
             in_label_space = forms.on_probabilities(operation, p, _swap_halves(p))
-            total += losses.cross_entropy(logits, expected[operation], in_label_space, self.distillation)
+            total += cross_entropy(logits, expected[operation], in_label_space, self.distillation)
         return total
 
     def _concept_loss(self, features: Any, results: Tensors) -> Any:
@@ -156,7 +156,7 @@ class LasoModel(keras.Model):
         p = ops.sigmoid(self.concepts.logits(features))
         targets = {op: forms.on_probabilities(op, p, _swap_halves(p)) for op in OPERATIONS}
         return sum(
-            ops.mean(losses.soft_cross_entropy(self.concepts.logits(results[op]), targets[op]), axis=-1)
+            ops.mean(soft_cross_entropy(self.concepts.logits(results[op]), targets[op]), axis=-1)
             for op in OPERATIONS
         )
 
@@ -168,11 +168,48 @@ def _retrieval_loss(features: Any, labels: Any, results: Tensors, expected: Tens
     images, image_labels = replicas.all_gather([features, labels], axis=0)
     own = ops.one_hot(replicas.replica_id_in_sync_group * count + tf.range(count), total)
     left_out = own + _swap_halves(own)
-    return sum(
-        losses.retrieval_miss(results[op], expected[op], images, image_labels, left_out) for op in OPERATIONS
-    )
+    return sum(retrieval_miss(results[op], expected[op], images, image_labels, left_out) for op in OPERATIONS)
 
 
 def _swap_halves(tensor: Any) -> Any:
     first, second = ops.split(tensor, 2)
     return ops.concatenate([second, first])
+
+
+def cross_entropy(logits: Any, labels: Any, teacher: Any = 0.0, trust: float = 0.0) -> Any:
+    """Binary cross-entropy of (batch, labels) logits, summed over the labels that are known.
+
+    The targets are the labels, moved the share `trust` of the way to the `teacher`'s probabilities.
+    """
+    targets = (1 - trust) * ops.cast(ops.equal(labels, PRESENT), logits.dtype) + trust * teacher
+    each = soft_cross_entropy(logits, targets)
+    return ops.sum(ops.where(ops.equal(labels, UNKNOWN), 0.0, each), axis=-1)
+
+
+def soft_cross_entropy(logits: Any, probabilities: Any) -> Any:
+    """Elementwise binary cross-entropy against targets between 0 and 1."""
+    return ops.softplus(logits) - probabilities * logits
+
+
+def squared_error(a: Any, b: Any) -> Any:
+    """The mean over features of the squared difference."""
+    return ops.mean(ops.square(a - b), axis=-1)
+
+
+def retrieval_miss(results: Any, expected: Any, images: Any, labels: Any, left_out: Any) -> Any:
+    """One minus the IoU to be expected from retrieving an image at random, the nearer the likelier.
+
+    Args:
+        results, expected: (batch, d) synthesized features, and the labels that they should have.
+        images, labels: the features and labels of the images to retrieve from.
+        left_out: (batch, images), 1 for the two images that a result was made from.
+    """
+    (wanted, wanted_known), (held, held_known) = (
+        (ops.cast(ops.equal(x, PRESENT), "float32"), ops.cast(ops.not_equal(x, UNKNOWN), "float32"))
+        for x in (expected, ops.transpose(labels))
+    )
+    both = wanted @ held
+    iou = both / ops.maximum(wanted @ held_known + wanted_known @ held - both, 1)
+    closeness = results @ ops.transpose(images) - ops.sum(ops.square(images), axis=-1) / 2
+    chances = ops.softmax(closeness / (_TEMPERATURE * results.shape[-1]) - 1e4 * left_out)
+    return 1 - ops.sum(chances * iou, axis=-1)

@@ -10,7 +10,7 @@ import pytest
 
 from laso_tf import storage
 from laso_tf.runs.run import Run
-from laso_tf.training import checkpoints, trainer
+from laso_tf.training import loop, trainer
 from tests.examples import FROZEN, config, flags_of, laso, on_two_workers
 
 pytestmark = pytest.mark.slow
@@ -61,4 +61,4 @@ def test_two_workers_match_one(settings, scene_data, tmp_path):
         assert two.history[-1][name] == pytest.approx(one.history[-1][name], rel=1e-3)
     assert np.median(np.abs(weights(two.path) - weights(one.path))) < 1e-5
     assert len(os.listdir(two.file(trainer.LOGS))) == 1
-    assert storage.exists(two.file(checkpoints.CHECKPOINT))
+    assert storage.exists(two.file(loop.CHECKPOINT))

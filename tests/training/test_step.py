@@ -6,10 +6,11 @@ import tensorflow as tf
 from laso_tf.backbones.extractor import Extractor
 from laso_tf.cluster import Cluster
 from laso_tf.runs.partition import partition
-from laso_tf.training import assembly, loop, losses
+from laso_tf.training import loop, trainer
 from laso_tf.training.batches import Batches
-from laso_tf.training.checkpoints import Position
-from laso_tf.training.schedule import RateSchedule, Timetable
+from laso_tf.training.callbacks import RateSchedule
+from laso_tf.training.loop import Position, Timetable
+from laso_tf.training.model import cross_entropy, retrieval_miss
 from tests.examples import config
 
 MLP = {"operator": "mlp", "depth": 1, "dropout": 0.0, "retrieval_weight": 0.0, "collapse_weight": 1.0}
@@ -23,7 +24,7 @@ def train(scene_data, trained_run):
         split, cluster = partition(scene_data, settings).seen_training, Cluster.of_cpus(devices)
         extractor = None if settings.joint else Extractor(trained_run.backbone)
         vectors = extractor.vectors(split.images) if extractor else None
-        model, _ = assembly.assemble(settings, cluster, split, vectors, extractor)
+        model, _ = trainer.assemble(settings, cluster, split, vectors, extractor)
         with cluster.strategy.scope():
             optimizers = [keras.optimizers.SGD(0.01) for _ in range(2)]
             if settings.precision == "mixed_float16":
@@ -49,14 +50,14 @@ def train(scene_data, trained_run):
 
 
 def test_cross_entropy_by_hand_leaves_out_unknown_labels():
-    value = losses.cross_entropy(tf.constant([[0.0, np.log(3), 50.0]]), tf.constant([[1.0, 0.0, -1.0]]))
+    value = cross_entropy(tf.constant([[0.0, np.log(3), 50.0]]), tf.constant([[1.0, 0.0, -1.0]]))
     np.testing.assert_allclose(value, [np.log(2) + np.log(4)], rtol=1e-6)
 
 
 def test_retrieval_miss_by_hand():
     images, labels = tf.constant([[0.0], [1.0], [9.0]]), tf.constant([[1.0, 0], [1, 1], [1, 0]])
     # The nearest image is a source, so the second is retrieved, with an IoU of one half.
-    miss = losses.retrieval_miss(images[:1], labels[:1], images, labels, tf.constant([[1.0, 0, 0]]))
+    miss = retrieval_miss(images[:1], labels[:1], images, labels, tf.constant([[1.0, 0, 0]]))
     np.testing.assert_allclose(miss, [0.5])
 
 

@@ -11,7 +11,7 @@ from laso_tf.data import scenes
 from laso_tf.data.writer import Record, write_dataset
 from laso_tf.errors import UserError
 from laso_tf.runs.run import Run
-from laso_tf.training import assembly, callbacks, checkpoints, trainer
+from laso_tf.training import callbacks, loop, trainer
 from laso_tf.training.batches import Batches
 from tests.examples import FROZEN, config
 
@@ -21,7 +21,7 @@ JOINT = config(
 
 
 def assert_same_checkpoint(first, second):
-    one, two = (storage.read_arrays(run.file(checkpoints.CHECKPOINT)) for run in (first, second))
+    one, two = (storage.read_arrays(run.file(loop.CHECKPOINT)) for run in (first, second))
     assert one.keys() == two.keys()
     for name in one:
         np.testing.assert_array_equal(one[name], two[name])
@@ -79,7 +79,7 @@ def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_checkpoint(scene_
     monkeypatch.setattr(Batches, "part", poisoned)
     with pytest.raises(UserError, match="step 6: the loss is not finite"):
         trainer.train(FROZEN, scene_data.path, str(tmp_path))
-    kept = storage.read_arrays(str(tmp_path / checkpoints.CHECKPOINT))
+    kept = storage.read_arrays(str(tmp_path / loop.CHECKPOINT))
     assert '"step": 4' in kept.pop("position").item()
     assert all(np.isfinite(array).all() for array in kept.values())
 
@@ -87,14 +87,14 @@ def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_checkpoint(scene_
 def test_a_run_stopped_right_after_saving_its_backbone_resumes(
     trained_run, scene_data, tmp_path, monkeypatch
 ):
-    save = assembly.save_backbone
+    save = trainer.save_backbone
 
     def save_and_stop(*arguments):
         save(*arguments)
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(assembly, "save_backbone", save_and_stop)
+        patch.setattr(trainer, "save_backbone", save_and_stop)
         trainer.train(FROZEN, scene_data.path, str(tmp_path))
     assert_same_checkpoint(trainer.train(FROZEN, scene_data.path, str(tmp_path)), trained_run)
 
