@@ -26,7 +26,7 @@ _open_store = cli.declare_store_flags()
 def main() -> None:
     from laso_tf.evaluation import evaluator
     from laso_tf.evaluation.evaluator import evaluation_images
-    from laso_tf.experiments.report import summaries
+    from laso_tf.experiments.report import tables
     from laso_tf.runs import results
     from laso_tf.runs.run import Run
 
@@ -39,7 +39,7 @@ def main() -> None:
     content = evaluator.evaluate(run, images, _open_store(), settings)
     if output:
         results.write(output, content)
-    print(summaries.of_evaluation(content))
+    print(tables.of_evaluation(content))
     print(
         f"Saved in {output}" if output else "These are not the run's own images; --output saves the results."
     )

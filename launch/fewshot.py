@@ -31,7 +31,7 @@ flags.register_validator(
 def main() -> None:
     from laso_tf.data import episodes
     from laso_tf.experiments.fewshot import benchmark
-    from laso_tf.experiments.report import summaries
+    from laso_tf.experiments.report import tables
     from laso_tf.runs import results
     from laso_tf.runs.run import Run
 
@@ -52,7 +52,7 @@ def main() -> None:
     )
     episodes.save(episodes_file, task.episodes, task.training.ids)
     results.write(output, content)
-    print(summaries.of_fewshot(content))
+    print(tables.of_fewshot(content))
     print(f"Saved in {output}, with the episodes in {episodes_file}")
 
 

@@ -24,11 +24,11 @@ _open_store = cli.declare_store_flags()
 def main() -> None:
     config = run_flags.run_config(default_recipe="coco_mlp")
     quiet.load_tensorflow()
-    from laso_tf.experiments.report import experiments, paper_tables
+    from laso_tf.experiments.report import paper_tables
     from laso_tf.experiments.reproduce import reproduce
 
     runs = reproduce(config, _DATA.value, _OUTPUT.value, _SEEDS.value, _PAIRS.value, _open_store())
-    print(*paper_tables.all_tables(experiments.group(runs)), sep="\n")
+    print(*paper_tables.all_tables(paper_tables.group(runs)), sep="\n")
     print(f"Report: {os.path.join(_OUTPUT.value, 'report.html')}")
 
 

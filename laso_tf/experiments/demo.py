@@ -10,7 +10,7 @@ from laso_tf.data.dataset import is_dataset
 from laso_tf.evaluation import evaluator, examples
 from laso_tf.evaluation.evaluator import evaluation_images
 from laso_tf.experiments.fewshot import benchmark
-from laso_tf.experiments.report import page, summaries
+from laso_tf.experiments.report import page, tables
 from laso_tf.runs import results
 from laso_tf.runs.config import RunConfig
 from laso_tf.serving.export_run import export_run
@@ -73,9 +73,9 @@ def demo(output: str) -> str:
         examples.draw(images.split, run.seen + run.unseen, rows[::-1]).save(file, "PNG")
     return "\n".join(
         [
-            summaries.of_evaluation(scores),
+            tables.of_evaluation(scores),
             "",
-            summaries.of_fewshot(fewshot),
+            tables.of_fewshot(fewshot),
             f"Retrievals:  {picture}",
             f"Report:      {report}",
             f"SavedModel:  {exported}",

@@ -1,18 +1,25 @@
 """The report: one HTML page that loads nothing else."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from laso_tf import pages, progress, storage
+from laso_tf.data.labels import PRESENT
 from laso_tf.errors import UserError
-from laso_tf.experiments.report import active, charts, experiments, galleries, paper_tables
-from laso_tf.experiments.report.experiments import Experiment
+from laso_tf.evaluation.evaluator import evaluation_images
+from laso_tf.evaluation.examples import COMPOUND, SYMBOLS
+from laso_tf.experiments.report import active, charts, paper_tables
+from laso_tf.experiments.report.paper_tables import Experiment
 from laso_tf.experiments.report.tables import PAPER
+from laso_tf.pages import thumbnail_url
 from laso_tf.runs import results
 from laso_tf.runs.run import Run
 
 _MARK = b'<meta name="generator" content="laso report">'
+_SIDE = 180
 
 
 def write(runs: Sequence[Run], path: str) -> None:
@@ -21,7 +28,7 @@ def write(runs: Sequence[Run], path: str) -> None:
     for run in runs:
         if not storage.exists(run.file(results.EVALUATE)):
             progress.note(f"{run.path} has no scores yet. `laso evaluate --run={run.path}` adds them.")
-    grouped = experiments.group(runs)
+    grouped = paper_tables.group(runs)
     html = pages.template("experiments.report", "report.html").render(
         tables=paper_tables.all_tables(grouped), sections=list(map(_section, grouped)), paper=PAPER
     )
@@ -43,7 +50,7 @@ def _section(experiment: Experiment) -> dict[str, Any]:
         return section
     content = results.read(run.file(results.EVALUATE))
     try:
-        pictures = galleries.build(run, content["examples"])
+        pictures = _galleries(run, content["examples"])
     except UserError as error:
         progress.note(f"The report leaves out the galleries of {run.path}: {error}")
         pictures = {}
@@ -63,3 +70,33 @@ def _per_label(entries: Sequence[dict[str, Any]]) -> dict[str, dict[str, dict[st
                 f"{entry['method']} {entry['operation']}"
             ] = value
     return groups
+
+
+@dataclasses.dataclass(frozen=True)
+class Picture:
+    """An image with its labels of the scored group, and the sign that stands after it in the formula."""
+
+    name: str
+    url: str
+    labels: list[str]
+    sign: str
+
+
+def _galleries(run: Run, examples: Sequence[Mapping[str, Any]]) -> dict[str, list[dict[str, Any]]]:
+    """The examples by title, each with its `pictures`: the sources and then the retrieved image."""
+    split = evaluation_images(run).split
+    row_of, names = {image_id: row for row, image_id in enumerate(split.ids)}, np.array(run.seen + run.unseen)
+    galleries: dict[str, list[dict[str, Any]]] = {}
+    for example in examples:
+        operation, group = example["operation"], getattr(run, example["labels"])
+        signs = ["− (", "∩", ") →", ""] if operation == COMPOUND else [SYMBOLS[operation], "→", ""]
+        pictures = []
+        for image_id, sign in zip([*example["sources"], example["retrieved"]], signs, strict=True):
+            image, held = split.images[row_of[image_id]], names[split.labels[row_of[image_id]] == PRESENT]
+            url = thumbnail_url(image, _SIDE)
+            pictures.append(Picture(image.name, url, [str(name) for name in held if name in group], sign))
+        formula = "A \\ (B ∩ C)" if operation == COMPOUND else operation.capitalize()
+        galleries.setdefault(f"{formula}, {example['labels']} labels", []).append(
+            {**example, "pictures": pictures}
+        )
+    return galleries

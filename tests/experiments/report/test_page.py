@@ -7,7 +7,7 @@ from laso_tf.backbones.store import FeatureStore
 from laso_tf.errors import UserError
 from laso_tf.evaluation import evaluator
 from laso_tf.evaluation.evaluator import evaluation_images
-from laso_tf.experiments.report import experiments, page, paper_tables
+from laso_tf.experiments.report import page, paper_tables
 from laso_tf.experiments.reproduce import ablation
 from laso_tf.runs import results
 from laso_tf.runs.run import Run
@@ -33,7 +33,7 @@ def runs(trained_run, tmp_path_factory):
 
 
 def test_seeds_are_averaged_and_the_ablation_is_found(runs):
-    (table,) = [t for t in paper_tables.all_tables(experiments.group(runs)) if t.title.startswith("Table 4")]
+    (table,) = [t for t in paper_tables.all_tables(paper_tables.group(runs)) if t.title.startswith("Table 4")]
     # 12.706 × 0.1 is Student's half-width for the two values.
     assert table.lines[:3] == [
         ["seen", "plain", name, *["50.0 ±127.1"] * 3] for name in ("neither", "symmetry", "both")
