@@ -12,8 +12,8 @@ import tabulate
 from laso_tf import progress
 from laso_tf.backbones.extractor import Extractor
 from laso_tf.data import episodes, pairs
-from laso_tf.data.holdout import hold_out
 from laso_tf.data.labels import OPERATIONS, PRESENT, combine
+from laso_tf.data.split import hold_out
 from laso_tf.directions import unit
 from laso_tf.evaluation import logistic
 from laso_tf.experiments.fewshot.task import Task

@@ -14,8 +14,8 @@ import tabulate
 from laso_tf.backbones.backbone import Backbone
 from laso_tf.backbones.extractor import Extractor
 from laso_tf.data.dataset import Dataset
-from laso_tf.data.holdout import hold_out
 from laso_tf.data.labels import ABSENT, PRESENT
+from laso_tf.data.split import hold_out
 from laso_tf.directions import unit
 from laso_tf.evaluation.precision import average_precision
 from laso_tf.learning import background, default, known, names

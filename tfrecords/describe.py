@@ -14,14 +14,14 @@ _OUTPUT = flags.DEFINE_string("output", None, "The HTML page. Default: describe.
 
 
 def main() -> None:
-    from laso_tf.data import description, description_page
+    from laso_tf.data import description
     from laso_tf.data.dataset import Dataset
 
     assert _DATA.value is not None
-    page = description_page.page_path(_DATA.value, _OUTPUT.value)
+    page = description.page_path(_DATA.value, _OUTPUT.value)
     described = description.describe(Dataset.open(_DATA.value))
     print(description.as_text(described))
-    description_page.write_page(described, page)
+    description.write_page(described, page)
     print(f"\nThe page with the contact sheet is {page}")
 
 

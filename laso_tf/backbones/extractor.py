@@ -15,7 +15,7 @@ from laso_tf.backbones.backbone import Backbone
 from laso_tf.backbones.running import Result
 from laso_tf.backbones.store import FeatureStore
 from laso_tf.data import images as image_files
-from laso_tf.data.augmentation import load_augmented
+from laso_tf.data.images import load_augmented
 from laso_tf.data.refs import ImageRef, digest_of
 from laso_tf.errors import UserError
 

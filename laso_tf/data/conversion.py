@@ -7,10 +7,10 @@ import numpy as np
 
 from laso_tf.data import checking, images, listing
 from laso_tf.data.catalogue import Catalogue, read_catalogue
-from laso_tf.data.dataset import Dataset, is_dataset
+from laso_tf.data.dataset import Dataset, check_output, is_dataset, write_dataset
 from laso_tf.data.labels import PRESENT, UNKNOWN
 from laso_tf.data.options import ReadOptions
-from laso_tf.data.writer import Record, check_output, write_dataset
+from laso_tf.data.records import Record
 from laso_tf.errors import UserError
 
 # Past this a whole folder is absent, which the user should hear before every other image is checked.

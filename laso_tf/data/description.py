@@ -1,7 +1,8 @@
-"""What a dataset holds: counts, rare labels, duplicates and labels that go together."""
+"""What a dataset holds, as text and as a page: counts, rare labels, duplicates and labels that go together."""
 
 import collections
 import dataclasses
+import os
 import textwrap
 from collections.abc import Iterator, Sequence
 
@@ -9,15 +10,22 @@ import numpy as np
 from scipy import sparse
 from tabulate import tabulate
 
-from laso_tf.data.dataset import Dataset
+from laso_tf import pages, progress, storage
+from laso_tf.data.dataset import PAGE, Dataset
 from laso_tf.data.labels import ABSENT, PRESENT, UNKNOWN
 from laso_tf.data.listing import some
 from laso_tf.data.refs import ImageRef
+from laso_tf.errors import UserError
 
 RARE = 10  # A label on fewer images than this is rare.
 
 _TEXT_LABELS = 100
 _TEXT_EXAMPLES = 5
+
+_SHEET_IMAGES = 96
+_MATRIX_LABELS = 24
+_DUPLICATE_GROUPS = 24
+_THUMBNAIL_SIDE = 200
 
 
 @dataclasses.dataclass(frozen=True)
@@ -158,3 +166,50 @@ def as_text(description: Description) -> str:
 
 def _table(headers: list[str], rows: list[list[str]]) -> str:
     return tabulate(rows, headers, disable_numparse=True, colalign=["left"] + ["right"] * (len(headers) - 1))
+
+
+def page_path(dataset: str, output: str | None) -> str:
+    """Where the page goes. It must be named as a page, so that a slip cannot replace a data file."""
+    if output and not output.lower().endswith((".html", ".htm")):
+        raise UserError(f"{output} is not a name for a web page. Give --output a name that ends in .html.")
+    return output or os.path.join(dataset, PAGE)
+
+
+def write_page(description: Description, path: str) -> None:
+    page = _render(description).encode(errors="replace")
+    try:
+        storage.write_bytes(path, page)
+    except OSError as error:
+        raise UserError(f"{path} cannot be written ({error.strerror}). Choose another --output.") from error
+
+
+def sheet_rows(description: Description, most: int) -> list[int]:
+    """An image of each label in turn, the commonest first, so that small labels are seen too."""
+    order = np.random.default_rng(0).permutation(len(description.images))
+    queues = [order[description.labels[order, label] == PRESENT] for label in description.commonest[:most]]
+    turns = (int(queue[turn]) for turn in range(most) for queue in queues if turn < len(queue))
+    return list(dict.fromkeys([*turns, *order[:most].tolist()]))[:most]
+
+
+def _render(description: Description) -> str:
+    names, totals = description.dataset.labels, description.totals
+    sheet = sheet_rows(description, _SHEET_IMAGES)
+    duplicates = description.duplicates[:_DUPLICATE_GROUPS]
+    shown = {*sheet, *(group.rows[0] for group in duplicates)}
+    top = [label for label in description.commonest[:_MATRIX_LABELS] if totals[label]]
+    return pages.template("data", "describe.html").render(
+        description=description,
+        name=os.path.basename(description.dataset.path),
+        bars=(totals[description.commonest] / totals.max(initial=1)).tolist(),
+        matrix_names=[names[label] for label in top],
+        matrix=description.together[top][:, top].toarray().tolist() if len(top) > 1 else [],
+        sheet=sheet,
+        duplicates=duplicates,
+        thumbnails={
+            row: pages.thumbnail_url(description.images[row], _THUMBNAIL_SIDE)
+            for row in progress.bar(shown, "Drawing images")
+        },
+        labels_of={
+            row: [names[i] for i in np.flatnonzero(description.labels[row] == PRESENT)] for row in sheet
+        },
+    )

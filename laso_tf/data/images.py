@@ -39,6 +39,9 @@ Image.MAX_IMAGE_PIXELS = MAX_PIXELS
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # `_open` refuses those.
 warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.")  # Remarks on odd metadata.
 
+MAX_DEGREES = 10.0
+MIN_AREA = 0.7
+
 
 class BadImage(UserError):
     """Bytes that are no usable image. The message gives the cause; the caller knows the file."""
@@ -81,6 +84,25 @@ def decode(content: bytes, at_least: int | None = None) -> Image.Image:
 def load(content: bytes, size: int) -> np.ndarray:
     """The whole image, squeezed to (size, size, 3) uint8. Thread-safe; decoding releases the GIL."""
     return np.asarray(decode(content, OVERSAMPLING * size).resize((size, size), Image.Resampling.BICUBIC))
+
+
+def load_augmented(content: bytes, size: int, rng: np.random.Generator) -> np.ndarray:
+    """A random turn, crop and flip, in the amounts of the LaSO authors' code, as (size, size, 3) uint8."""
+    side = round(size / np.sqrt(MIN_AREA))  # Large enough that the smallest crop is not enlarged.
+    crop = side * np.sqrt(rng.uniform(MIN_AREA, 1))
+    angle = np.radians(rng.uniform(-MAX_DEGREES, MAX_DEGREES))
+    turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+    to_source = turn @ np.diag([rng.choice([-1, 1]), 1]) * crop / size
+    centre = side / 2 + rng.uniform(-1, 1, 2) * (side - crop) / 2
+    affine = np.column_stack([to_source, centre - to_source @ [size / 2, size / 2]])
+    view = Image.fromarray(load(content, side)).transform(
+        (size, size),
+        Image.Transform.AFFINE,
+        affine.ravel().tolist(),
+        Image.Resampling.BILINEAR,
+        fillcolor="gray",
+    )
+    return np.asarray(view)
 
 
 def thumbnail(content: bytes, size: int) -> bytes:

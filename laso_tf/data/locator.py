@@ -17,7 +17,7 @@ from collections.abc import Iterator, Sequence
 from laso_tf.data import listing
 from laso_tf.data.dataset import Dataset
 from laso_tf.data.refs import ImageRef
-from laso_tf.data.split_names import split_of_folders
+from laso_tf.data.split import split_of_folders
 
 _UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")  # Label Studio puts one before each uploaded file's name.
 

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 import numpy as np
 from PIL import Image, ImageDraw
 
-from laso_tf.data.dataset import Dataset
-from laso_tf.data.writer import Record, write_dataset
+from laso_tf.data.dataset import Dataset, write_dataset
+from laso_tf.data.records import Record
 
 _COLOURS = {
     "red": (220, 50, 47),

@@ -7,9 +7,8 @@ import functools
 import numpy as np
 
 from laso_tf.data.dataset import Dataset
-from laso_tf.data.holdout import hold_out
 from laso_tf.data.labels import PRESENT, learnable
-from laso_tf.data.split import Split
+from laso_tf.data.split import Split, hold_out
 from laso_tf.errors import UserError
 from laso_tf.runs.config import RunConfig
 

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from laso_tf.cluster import Cluster
 from laso_tf.data import images, pairs
-from laso_tf.data.augmentation import load_augmented
+from laso_tf.data.images import load_augmented
 from laso_tf.data.split import Split
 from laso_tf.errors import UserError
 from laso_tf.runs.config import RunConfig

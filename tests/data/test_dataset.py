@@ -3,10 +3,9 @@ import os
 
 import pytest
 
-from laso_tf.data import writer
-from laso_tf.data.dataset import Dataset, is_dataset
+from laso_tf.data.dataset import Dataset, is_dataset, write_dataset
+from laso_tf.data.records import Record
 from laso_tf.data.refs import digest_of
-from laso_tf.data.writer import Record, write_dataset
 from laso_tf.errors import UserError
 from tests.data.files import encode, noise, write
 
@@ -28,7 +27,7 @@ def failing(error):
 
 @pytest.fixture(autouse=True)
 def small_shards(monkeypatch):
-    monkeypatch.setattr(writer, "SHARD_RECORDS", 2)
+    monkeypatch.setattr("laso_tf.data.dataset.SHARD_RECORDS", 2)
 
 
 @pytest.fixture

@@ -1,8 +1,8 @@
 import pytest
 
-from laso_tf.data.description import as_text, describe
-from laso_tf.data.description_page import page_path, sheet_rows, write_page
-from laso_tf.data.writer import Record, write_dataset
+from laso_tf.data.dataset import write_dataset
+from laso_tf.data.description import as_text, describe, page_path, sheet_rows, write_page
+from laso_tf.data.records import Record
 from laso_tf.errors import UserError
 from tests.data.files import encode, noise
 

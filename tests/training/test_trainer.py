@@ -8,7 +8,8 @@ from tensorboard.backend.event_processing.plugin_event_accumulator import EventA
 
 from laso_tf import storage
 from laso_tf.data import scenes
-from laso_tf.data.writer import Record, write_dataset
+from laso_tf.data.dataset import write_dataset
+from laso_tf.data.records import Record
 from laso_tf.errors import UserError
 from laso_tf.runs.run import Run
 from laso_tf.training import callbacks, loop, trainer

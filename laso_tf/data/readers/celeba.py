@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 from laso_tf.data import listing
 from laso_tf.data.readers import table
-from laso_tf.data.readers.base import Annotations, Source
+from laso_tf.data.readers.annotations import Annotations, Source
 from laso_tf.data.readers.document import Document
 from laso_tf.data.readers.grid import read_grid
-from laso_tf.data.split_names import PARTITIONS, split_named
+from laso_tf.data.split import PARTITIONS, split_named
 
 SUFFIXES: tuple[str, ...] = (".txt", ".csv")
 

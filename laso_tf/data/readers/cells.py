@@ -7,7 +7,7 @@ import re
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from laso_tf.data.readers.base import scalar
+from laso_tf.data.readers.annotations import scalar
 from laso_tf.data.readers.label_studio import labels_in
 
 SPACE, NONE = "space", "none"

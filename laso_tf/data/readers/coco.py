@@ -9,9 +9,9 @@ from typing import Any
 from pycocotools.coco import COCO
 
 from laso_tf.data import listing
-from laso_tf.data.readers.base import Annotations, Entry, Source, scalar
+from laso_tf.data.readers.annotations import Annotations, Entry, Source, scalar
 from laso_tf.data.readers.document import Document
-from laso_tf.data.split_names import split_mentioned
+from laso_tf.data.split import split_mentioned
 from laso_tf.errors import UserError
 
 SUFFIXES: tuple[str, ...] = (".json",)

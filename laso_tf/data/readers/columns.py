@@ -8,9 +8,9 @@ from collections.abc import Sequence
 
 from laso_tf.data import listing
 from laso_tf.data.locator import looks_like_image
-from laso_tf.data.readers.base import Source
+from laso_tf.data.readers.annotations import Source
 from laso_tf.data.readers.grid import Grid, word
-from laso_tf.data.split_names import PARTITIONS, split_named
+from laso_tf.data.split import PARTITIONS, split_named
 
 SCORE_PREFIX = "score:"
 

@@ -13,7 +13,7 @@ from laso_tf.data.dataset import MANIFEST, is_dataset
 from laso_tf.data.locator import DatasetImages, ImageFolder
 from laso_tf.data.options import ReadOptions
 from laso_tf.data.readers import celeba, coco, cvat, folders, label_studio, table, tags, voc, yolo
-from laso_tf.data.readers.base import Annotations, Reader, Source
+from laso_tf.data.readers.annotations import Annotations, Reader, Source
 from laso_tf.data.readers.document import Document
 from laso_tf.errors import UserError
 

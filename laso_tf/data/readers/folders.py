@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 from laso_tf import progress
 from laso_tf.data import images, listing
-from laso_tf.data.readers.base import Annotations, Entry, Source
+from laso_tf.data.readers.annotations import Annotations, Entry, Source
 from laso_tf.data.refs import digest_of
-from laso_tf.data.split_names import split_mentioned, split_named
+from laso_tf.data.split import split_mentioned, split_named
 from laso_tf.errors import UserError
 
 _NOT_LABELS = {"images", "image", "imgs", "img", "photos", "pictures", "data", "jpegimages", "dcim"}

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 
 from laso_tf.data import listing
 from laso_tf.data.locator import looks_like_image
-from laso_tf.data.readers.base import Source
+from laso_tf.data.readers.annotations import Source
 from laso_tf.data.readers.cells import unescape_cell
 from laso_tf.data.readers.document import Document
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from laso_tf.data.locator import looks_like_image
-from laso_tf.data.readers.base import Annotations, Entry, Source, scalar
+from laso_tf.data.readers.annotations import Annotations, Entry, Source, scalar
 from laso_tf.data.readers.document import Document
 
 SUFFIXES: tuple[str, ...] = (".json",)

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from laso_tf.data import listing
 from laso_tf.data.readers import cells, columns
-from laso_tf.data.readers.base import Annotations, Entry, Source
+from laso_tf.data.readers.annotations import Annotations, Entry, Source
 from laso_tf.data.readers.columns import NO, OPEN, SCORE_PREFIX, YES, Columns, truth
 from laso_tf.data.readers.document import Document
 from laso_tf.data.readers.grid import Grid, find_layout, read_grid

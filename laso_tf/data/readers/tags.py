@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from laso_tf.data.readers.base import Annotations, Entry, Source, scalar
+from laso_tf.data.readers.annotations import Annotations, Entry, Source, scalar
 from laso_tf.data.readers.cells import labels_of_json
 from laso_tf.data.readers.document import Document
-from laso_tf.data.split_names import split_named
+from laso_tf.data.split import split_named
 
 SUFFIXES: tuple[str, ...] = (".jsonl", ".ndjson", ".json")
 

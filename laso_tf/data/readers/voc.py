@@ -4,9 +4,9 @@ import posixpath
 from collections.abc import Sequence
 
 from laso_tf import progress
-from laso_tf.data.readers.base import Annotations, Entry, Source
+from laso_tf.data.readers.annotations import Annotations, Entry, Source
 from laso_tf.data.readers.document import Document
-from laso_tf.data.split_names import split_named
+from laso_tf.data.split import split_named
 
 SUFFIXES: tuple[str, ...] = (".xml",)
 

@@ -9,8 +9,7 @@ import numpy as np
 from laso_tf.backbones.extractor import Extractor
 from laso_tf.data import episodes as episode_files
 from laso_tf.data.episodes import Episodes
-from laso_tf.data.holdout import hold_out
-from laso_tf.data.split import Split
+from laso_tf.data.split import Split, hold_out
 from laso_tf.directions import unit
 from laso_tf.evaluation import protocols
 from laso_tf.evaluation.precision import average_precision

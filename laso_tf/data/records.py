@@ -1,9 +1,14 @@
-"""One labelled image, and its form as a `tf.train.Example`."""
+"""A labelled image as a `tf.train.Example` in a TFRecord file, without TensorFlow, so that commands start at once.
+
+In the file, each record is: its length (8 bytes), the length's checksum (4), the payload, the payload's checksum (4).
+"""
 
 import dataclasses
-from collections.abc import Sequence
-from typing import Any
+import struct
+from collections.abc import Iterator, Sequence
+from typing import IO, Any
 
+import google_crc32c
 from google.protobuf import descriptor_pb2, descriptor_pool, message, message_factory, text_format
 
 # The part of tensorflow/core/example/{example,feature}.proto that we use; importing it from there would
@@ -24,6 +29,9 @@ message_type { name: "Example" field { name: "features" number: 1 type_name: "Fe
 _POOL = descriptor_pool.DescriptorPool()
 _POOL.Add(text_format.Parse(_SCHEMA, descriptor_pb2.FileDescriptorProto()))
 _Example: Any = message_factory.GetMessageClass(_POOL.FindMessageTypeByName("Example"))
+
+_HEADER = struct.Struct("<8s4s")
+_CHECKSUM_BYTES = 4
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -90,3 +98,38 @@ def parse(payload: bytes) -> tuple[Record, str]:
 def _encode_name(name: str) -> bytes:
     """Names on disk need not be UTF-8; such bytes are stored as escapes."""
     return name.encode(errors="backslashreplace")
+
+
+class DamagedRecord(Exception):
+    """A record is cut short or fails its checksum."""
+
+
+def write(file: IO[bytes], payload: bytes) -> None:
+    length = len(payload).to_bytes(8, "little")
+    file.write(_HEADER.pack(length, _checksum(length)))
+    file.write(payload)
+    file.write(_checksum(payload))
+
+
+def read(file: IO[bytes]) -> Iterator[tuple[int, bytes]]:
+    """Yields each payload after its offset in the file."""
+    offset = 0
+    while header := file.read(_HEADER.size):
+        if len(header) < _HEADER.size:
+            raise DamagedRecord(f"the record at byte {offset} is cut short")
+        length, checksum = _HEADER.unpack(header)
+        if checksum != _checksum(length):
+            raise DamagedRecord(f"the record at byte {offset} fails its checksum")
+        payload = file.read(int.from_bytes(length, "little"))
+        checksum = file.read(_CHECKSUM_BYTES)
+        if checksum != _checksum(payload):
+            fault = "is cut short" if len(checksum) < _CHECKSUM_BYTES else "fails its checksum"
+            raise DamagedRecord(f"the record at byte {offset} {fault}")
+        yield offset + _HEADER.size, payload
+        offset += _HEADER.size + len(payload) + _CHECKSUM_BYTES
+
+
+def _checksum(content: bytes) -> bytes:
+    """CRC-32C, rotated and offset as the format prescribes."""
+    crc = google_crc32c.value(content)
+    return struct.pack("<I", (((crc >> 15) | (crc << 17)) + 0xA282EAD8) & 0xFFFFFFFF)

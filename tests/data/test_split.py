@@ -1,9 +1,8 @@
 import numpy as np
 import pytest
 
-from laso_tf.data.holdout import hold_out
 from laso_tf.data.refs import ImageRef
-from laso_tf.data.split import Split
+from laso_tf.data.split import Split, hold_out
 from laso_tf.errors import UserError
 
 
