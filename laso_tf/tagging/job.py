@@ -15,8 +15,8 @@ from laso_tf.data import sources
 from laso_tf.data.dataset import is_dataset
 from laso_tf.errors import UserError
 from laso_tf.table import Table
-from laso_tf.tagging import folder, formats, gallery, outputs, stream, xmp
-from laso_tf.tagging.showcase import Showcase
+from laso_tf.tagging import folder, gallery, outputs, stream, xmp
+from laso_tf.tagging.gallery import Showcase
 from laso_tf.tagging.stream import Tags
 from laso_tf.tagging.truth import Truth
 
@@ -46,9 +46,9 @@ class Job:
 
     def __init__(self, request: Request, store: FeatureStore) -> None:
         self.request, self.cluster = request, _cluster()
-        self.format = formats.choose(request.format, request.output)
+        self.format = outputs.choose(request.format, request.output)
         if request.output:
-            outputs.check(request.output, [known.signature for known in formats.FORMATS.values()])
+            outputs.check(request.output, [known.signature for known in outputs.FORMATS.values()])
         if request.gallery:
             gallery.check_output(request.gallery)
         if request.xmp and is_dataset(request.images):
