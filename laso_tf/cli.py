@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 from absl import app, flags, logging
 
-from laso_tf.backbones.options import DEFAULT_MAX_GB, ENGINES
+from laso_tf.backbones import DEFAULT_MAX_GB, ENGINES
 from laso_tf.errors import UserError
 
 if TYPE_CHECKING:

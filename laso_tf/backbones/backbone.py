@@ -2,15 +2,14 @@
 
 import dataclasses
 import functools
-import hashlib
 import importlib
-import os
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from laso_tf import storage
+from laso_tf.backbones.downloads import WEIGHTS, download, pinned_hash, sha256
 from laso_tf.errors import UserError
 
 PRETRAINED = "pretrained"
@@ -30,7 +29,8 @@ class Architecture:
         signed: whether its features can be negative.
         has_patches: whether it gives `patches`.
         has_text: whether its pretrained vector and patches lie in the space of `backbones.text`.
-        hub: the Hugging Face repository of its pretrained weights, and the SHA-256 of their file.
+        hub: the repository and the file of its pretrained weights, in `downloads.PINS`.
+        version: of its code. Raise it when the same weights give other features, so that none stored is used.
     """
 
     module: str
@@ -40,6 +40,7 @@ class Architecture:
     has_patches: bool = False
     has_text: bool = False
     hub: tuple[str, str] | None = None
+    version: int = 1
 
 
 ARCHITECTURES = {
@@ -49,30 +50,18 @@ ARCHITECTURES = {
         signed=True,
         has_patches=True,
         has_text=True,
-        hub=(
-            "google/siglip2-base-patch16-224",
-            "612923381c76ec5a9bed335d1c48827e3f2e506ac31b044b63b2031fadee6a0b",
-        ),
+        hub=("google/siglip2-base-patch16-224", WEIGHTS),
     ),
     "dinov2_small": Architecture(
         "dinov2",
         min_size=112,
         signed=True,
         has_patches=True,
-        hub=("facebook/dinov2-small", "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1"),
+        hub=("facebook/dinov2-small", WEIGHTS),
     ),
-    "resnet18": Architecture(
-        "resnet",
-        hub=("timm/resnet18.a1_in1k", "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612"),
-    ),
-    "resnet34": Architecture(
-        "resnet",
-        hub=("timm/resnet34.a1_in1k", "829a220f9529d2b1ffdc8719d3273463001e0daf411eaf1916865d9db62c0ed2"),
-    ),
-    "resnet50": Architecture(
-        "resnet",
-        hub=("timm/resnet50.a1_in1k", "773525d5821de224f8f30c33377b7a795d7863e08522698200d3217d3f2a41bb"),
-    ),
+    "resnet18": Architecture("resnet", hub=("timm/resnet18.a1_in1k", WEIGHTS)),
+    "resnet34": Architecture("resnet", hub=("timm/resnet34.a1_in1k", WEIGHTS)),
+    "resnet50": Architecture("resnet", hub=("timm/resnet50.a1_in1k", WEIGHTS)),
     "inception_v3": Architecture("applications", image_size=299, min_size=75),
     "keras_resnet50": Architecture("applications"),
     "tiny": Architecture("tiny", image_size=48, min_size=16),
@@ -108,6 +97,10 @@ class Backbone:
         return ARCHITECTURES[self.name]
 
     @property
+    def version(self) -> int:
+        return self.architecture.version
+
+    @property
     def blank(self) -> np.ndarray:
         return np.zeros((self.image_size, self.image_size, 3), np.uint8)
 
@@ -126,9 +119,9 @@ class Backbone:
         if self.weights == SCRATCH:
             raise ValueError("Untrained weights have no identity until they are saved.")
         if self.is_public:
-            weights = self.architecture.hub[1] if self.architecture.hub else "imagenet"
+            weights = pinned_hash(*self.architecture.hub) if self.architecture.hub else "imagenet"
         else:
-            weights = _sha256(self._existing_file())
+            weights = sha256(self._existing_file())
         return f"{self.name}-{self.image_size}-{weights[:16]}"
 
     def build(self) -> Any:
@@ -168,33 +161,3 @@ def agreed(given: Mapping[str, Backbone | None]) -> Backbone:
                 f"({named[0][1].identity}). Leave out one of the two."
             )
     return named[0][1] if named else Backbone()
-
-
-def download(repository: str, sha256: str | None = None, filename: str = "model.safetensors") -> str:
-    """The local path of a file from Hugging Face, which is contacted only if the file is not cached."""
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    import huggingface_hub
-
-    path = huggingface_hub.try_to_load_from_cache(repository, filename)
-    if not isinstance(path, str):
-        try:
-            path = huggingface_hub.hf_hub_download(repository, filename)
-        except Exception as error:  # The client raises its HTTP library's errors as well as its own.
-            raise UserError(
-                f"Could not download {filename} of {repository} from huggingface.co "
-                f"({type(error).__name__}). Check the connection, or copy the Hugging Face cache here."
-            ) from error
-    if sha256 and _sha256(str(path)) != sha256:
-        raise UserError(
-            f"{path} is not the file of {repository} that laso knows. Delete it to download it again, "
-            "or pass it as --weights."
-        )
-    return str(path)
-
-
-def _sha256(path: str) -> str:
-    digest = hashlib.sha256()
-    with storage.open_file(path) as file:
-        while block := file.read(1 << 22):
-            digest.update(block)
-    return digest.hexdigest()

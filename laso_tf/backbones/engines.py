@@ -2,15 +2,19 @@
 
 import importlib.util
 import os
+import pathlib
 import queue
 import sys
 import tempfile
 from typing import Any, Protocol
 
+import google_crc32c
 import numpy as np
 
 from laso_tf import progress, quiet, storage
 from laso_tf.errors import UserError
+
+_XML, _BIN, _CHECKSUM = "model.xml", "model.bin", "crc32c"
 
 
 class Network(Protocol):
@@ -24,6 +28,8 @@ class Network(Protocol):
 
     @property
     def identity(self) -> str: ...
+    @property
+    def version(self) -> int: ...
     @property
     def is_from_hub(self) -> bool: ...
     def build(self) -> Any: ...
@@ -53,6 +59,11 @@ def choose(engine: str, backbone: Network) -> str:
     if engine != "auto":
         return engine
     return "openvino" if installed and backbone.is_from_hub and not _has_gpu() else "tensorflow"
+
+
+def key(engine: str, backbone: Network) -> str:
+    """What the store knows features by: the weights, the version of the network's code, and the engine."""
+    return f"{backbone.identity}-v{backbone.version}-{engine}"
 
 
 def load(engine: str, backbone: Network, cache_folder: str) -> Engine:
@@ -101,10 +112,7 @@ class OpenVinoEngine:
 
     def __init__(self, backbone: Network, cache_folder: str) -> None:
         ov = import_openvino()
-        path = os.path.join(cache_folder, f"{backbone.identity}-{ov.__version__.split('-')[0]}.xml")
-        if not os.path.exists(path):
-            progress.note(f"Preparing {backbone.name} for this machine; this is done once.")
-            _convert(backbone, path)
+        path = _converted(backbone, cache_folder)
         settings = {"NUM_STREAMS": cores(), "INFERENCE_NUM_THREADS": cores(), "ENABLE_CPU_PINNING": False}
         compiled = ov.Core().compile_model(path, "CPU", settings)
         self._idle: queue.SimpleQueue[Any] = queue.SimpleQueue()
@@ -140,21 +148,69 @@ def _trace(backbone: Network, batch: int | None) -> Any:
     return tf.function(forward, autograph=False).get_concrete_function(spec)
 
 
-def _convert(backbone: Network, path: str) -> None:
-    """Writes the backbone in OpenVINO's format: `path`, and its weights beside it."""
-    quiet.load_tensorflow()
-    from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
+def _converted(backbone: Network, cache_folder: str) -> str:
+    """The path of the backbone in OpenVINO's format, which is made if it is missing or fails its checksum."""
+    release = import_openvino().__version__.split("-")[0]
+    folder = os.path.join(cache_folder, f"{key('openvino', backbone)}-{release}")
+    if not _is_whole(folder):
+        with storage.locked(folder, wait=True):
+            if not _is_whole(folder):
+                why = "its earlier form was damaged" if os.path.exists(folder) else "this is done once"
+                progress.note(f"Preparing {backbone.name} for this machine; {why}.")
+                with storage.replacing_folder(folder, marker=_CHECKSUM) as new:
+                    import_openvino().save_model(_convert(backbone), os.path.join(new, _XML), False)
+                    storage.write_bytes(os.path.join(new, _CHECKSUM), _checksum(new))
+                # The first release kept a model as a pair of loose files.
+                for old in pathlib.Path(cache_folder).glob(f"{backbone.identity}-20??.*.[xb][mi][ln]"):
+                    old.unlink(missing_ok=True)
+    return os.path.join(folder, _XML)
 
-    ov = import_openvino()
-    function = _trace(backbone, 1)
-    frozen = convert_variables_to_constants_v2(function)
-    names = dict(zip((t.name for t in frozen.outputs), sorted(function.structured_outputs), strict=True))
+
+def _is_whole(folder: str) -> bool:
+    try:
+        return storage.read_bytes(os.path.join(folder, _CHECKSUM)) == _checksum(folder)
+    except FileNotFoundError:
+        return False
+
+
+def _checksum(folder: str) -> bytes:
+    checksum = google_crc32c.Checksum()
+    for name in (_XML, _BIN):
+        with open(os.path.join(folder, name), "rb") as file:
+            while block := file.read(1 << 16):
+                checksum.update(block)
+    return bytes(checksum.hexdigest())
+
+
+def _convert(backbone: Network) -> Any:
+    """OpenVINO reads the graph with its weights as inputs, and constants then take their place.
+
+    Freezing the weights into TensorFlow's graph instead would copy them several times over.
+    """
+    quiet.load_tensorflow()
+    import tensorflow as tf
+
+    ov, function = import_openvino(), _trace(backbone, 1)
+    variables = {variable.handle.ref(): variable for variable in function.variables}
+    weights = {
+        inner.name: variables[outer.ref()].numpy() if outer.dtype == tf.resource else outer.numpy()
+        for outer, inner in function.graph.captures
+    }
+    graph = function.graph.as_graph_def()
+    for node in graph.node:
+        if (weight := weights.get(f"{node.name}:0")) is not None:
+            node.attr["dtype"].type = tf.as_dtype(weight.dtype).as_datatype_enum
+            node.attr["shape"].shape.CopyFrom(tf.TensorShape(weight.shape).as_proto())
     with tempfile.TemporaryDirectory() as folder:
-        graph, converted = os.path.join(folder, "graph.pb"), os.path.join(folder, "model.xml")
-        storage.write_bytes(graph, frozen.graph.as_graph_def().SerializeToString())
-        model = ov.Core().read_model(graph)
-        for port in model.outputs:
-            port.get_tensor().set_names({names[name] for name in port.names if name in names})
-        ov.save_model(model, converted, compress_to_fp16=False)
-        for extension in (".bin", ".xml"):  # The .xml marks the pair as whole, so it comes last.
-            storage.write_bytes(path[:-4] + extension, storage.read_bytes(converted[:-4] + extension))
+        path = pathlib.Path(folder, "graph.pb")
+        path.write_bytes(graph.SerializeToString())
+        model = ov.Core().read_model(path)
+    for parameter in model.get_parameters():
+        if (weight := weights.get(parameter.friendly_name)) is not None:
+            parameter.output(0).replace(ov.op.Constant(np.asarray(weight), shared_memory=True).output(0))
+            model.remove_parameter(parameter)
+    names = dict(zip((t.name for t in function.outputs), sorted(function.structured_outputs), strict=True))
+    for port in model.outputs:
+        port.get_tensor().set_names({names[name] for name in port.names if name in names})
+    model.validate_nodes_and_infer_types()
+    return model

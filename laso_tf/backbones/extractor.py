@@ -51,7 +51,7 @@ class Extractor:
         self.backbone = backbone
         self.store = store or FeatureStore()
         engine = engines.choose(self.store.engine, backbone)
-        self.key = f"{backbone.identity}-{engine}"
+        self.key = engines.key(engine, backbone)
         self._engine = running.LazyEngine(engine, backbone, self.store.folder)
         self._view: int | None = None
         self._cluster: Cluster | None = None

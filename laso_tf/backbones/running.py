@@ -8,11 +8,13 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from laso_tf.backbones import engines
+from laso_tf.backbones.store import rounded
 from laso_tf.data.images import BadImage
 
+_LARGEST = 60_000  # Float16 ends at 65,504.
 Item = TypeVar("Item")
 Result = dict[str, np.ndarray] | str
-"""The backbone's outputs for one image, in float16, or the reason why there are none."""
+"""The backbone's outputs for one image, as the store keeps them, or the reason why there are none."""
 
 
 class LazyEngine:
@@ -60,7 +62,8 @@ def run_batch(
     if loaded:
         outputs = engine(np.stack(list(loaded.values())))
         for row, position in enumerate(loaded):
-            features = {name: value[row].astype(np.float16) for name, value in outputs.items()}
-            finite = np.isfinite(features["vector"]).all()
-            results[position] = features if finite else "the backbone's features for it are not finite"
+            if all(np.abs(value[row]).max() < _LARGEST for value in outputs.values()):
+                results[position] = {name: rounded(name, value[row]) for name, value in outputs.items()}
+            else:
+                results[position] = "the backbone's features for it are not finite"
     return results

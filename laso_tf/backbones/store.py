@@ -1,32 +1,44 @@
-"""The feature store: one SQLite file, keyed by backbone and image content. It is safe to delete."""
+"""The feature store: one SQLite file, keyed by backbone and image content. It is safe to delete.
+
+Every row has a checksum, and one that fails it counts as missing. A file that SQLite finds damaged is begun anew.
+"""
 
 import contextlib
 import os
 import sqlite3
 import threading
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeVar
 
-import filelock
+import google_crc32c
 import numpy as np
 import platformdirs
 
-from laso_tf.backbones.options import DEFAULT_MAX_GB
+from laso_tf import progress, storage
+from laso_tf.backbones import DEFAULT_MAX_GB, quantization
 from laso_tf.data import images as image_files
 from laso_tf.data.refs import ImageRef, digest_of
 from laso_tf.errors import UserError
 
-_FILE = "features-v1.sqlite"  # The version covers `data.images.load` too: raise it when pixels change.
+Outputs = dict[str, np.ndarray]
+"""One image's features by name, each (rows, width)."""
+_Value = TypeVar("_Value")
+
+_VERSION = (
+    2  # It covers `data.images.load` and `quantization` too: raise it when pixels or their coding change.
+)
+_QUANTIZED = "patches"
 _SCHEMA = """
 PRAGMA auto_vacuum = FULL;
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = NORMAL;
 PRAGMA foreign_keys = ON;
-CREATE TABLE IF NOT EXISTS files (path BLOB PRIMARY KEY, stamp TEXT, digest TEXT) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS files (path BLOB PRIMARY KEY, stamp TEXT, digest TEXT, checksum INTEGER) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS entries (
     id INTEGER PRIMARY KEY, backbone TEXT, digest TEXT, used REAL, UNIQUE (backbone, digest));
 CREATE TABLE IF NOT EXISTS arrays (
-    entry INTEGER REFERENCES entries ON DELETE CASCADE, output TEXT, width INTEGER, data BLOB,
+    entry INTEGER REFERENCES entries ON DELETE CASCADE, output TEXT, width INTEGER, checksum INTEGER, data BLOB,
     UNIQUE (entry, output));
 """
 
@@ -35,8 +47,15 @@ def default_folder() -> str:
     return os.environ.get("LASO_CACHE_DIR") or platformdirs.user_cache_dir("laso_tf")
 
 
+def rounded(output: str, array: np.ndarray) -> np.ndarray:
+    """The values that the store would give back for these, in float16, which holds them exactly."""
+    if output == _QUANTIZED:
+        array = quantization.decode(quantization.encode(array), array.shape[-1])
+    return array.astype(np.float16)
+
+
 class FeatureStore:
-    """Float16 features that outlive the process. Threads and processes may share one.
+    """Features that outlive the process: `patches` quantized, the rest in float16. Threads and processes may share one.
 
     Args:
         folder: where it lives; the user's cache folder by default.
@@ -47,10 +66,12 @@ class FeatureStore:
     def __init__(self, folder: str | None = None, max_gb: float = DEFAULT_MAX_GB, engine: str = "auto"):
         self.folder = os.path.abspath(folder or default_folder())
         self.engine = engine
+        self._path = self._file(_VERSION)
         self._max_bytes = max_gb * 1e9
         self._opened = time.time()
         self._lock = threading.Lock()
         self._connection: sqlite3.Connection | None = None
+        self._inode = 0
 
     def digests(self, images: Sequence[ImageRef]) -> list[str | Exception]:
         """Each image's digest, or why it has none. A file whose size and times are known is not read."""
@@ -63,58 +84,79 @@ class FeatureStore:
             try:
                 status, path = os.stat(image.path), os.fsencode(os.path.abspath(image.path))
                 stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
-                with self._transaction() as db:
-                    query = "SELECT digest FROM files WHERE path = ? AND stamp = ?"
-                    known = db.execute(query, (path, stamp)).fetchone()
-                digest = known[0] if known else digest_of(image_files.read(image))
+                if not (digest := self._known_digest(path, stamp)):
+                    digest = digest_of(image_files.read(image))
+                    learned.append((path, stamp, digest, _checksum(path, stamp, digest)))
+                digests.append(digest)
             except (OSError, image_files.BadImage) as error:
                 digests.append(error)
-                continue
-            digests.append(digest)
-            if not known:
-                learned.append((path, stamp, digest))
-        with self._transaction() as db:
-            db.executemany("INSERT OR REPLACE INTO files VALUES (?, ?, ?)", learned)
+        if learned:
+            self._transact(
+                lambda db: db.executemany("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?)", learned)
+            )
         return digests
 
     def get(
-        self, backbone: str, digests: Iterable[str], outputs: Sequence[str]
-    ) -> dict[str, dict[str, np.ndarray]]:
-        """`{digest: {output: (rows, width) array}}`, for the digests that are stored."""
+        self, backbone: str, digests: Iterable[str], outputs: Sequence[str], decode: bool = True
+    ) -> dict[str, Outputs]:
+        """`{digest: {output: (rows, width) array}}`, for the digests that have all those outputs stored.
+
+        `patches` come in float32, or without `decode` as the bytes of `quantization.encode`.
+        """
         query = (
-            "SELECT id, used, output, width, data FROM entries JOIN arrays ON entry = id "
+            "SELECT id, used, output, width, checksum, data FROM entries JOIN arrays ON entry = id "
             f"WHERE backbone = ? AND digest = ? AND output IN ({', '.join('?' * len(outputs))})"
         )
-        found: dict[str, dict[str, np.ndarray]] = {}
-        stale = set()
-        with self._transaction() as db:
-            for digest in digests:
-                for entry, used, output, width, data in db.execute(query, (backbone, digest, *outputs)):
-                    found.setdefault(digest, {})[output] = np.frombuffer(data, "<f2").reshape(-1, width)
-                    if used < self._opened:
-                        stale.add(entry)
+        wanted = list(digests)
+
+        def read(db: sqlite3.Connection) -> dict[str, Outputs]:
+            found, stale = {}, set()
+            for digest in wanted:
+                arrays = {}
+                for entry, used, name, width, checksum, data in db.execute(
+                    query, (backbone, digest, *outputs)
+                ):
+                    if isinstance(data, bytes) and checksum == _checksum(data, backbone, digest, name, width):
+                        arrays[name] = _unpack(name, width, data, decode)
+                        if not (isinstance(used, float) and used >= self._opened):
+                            stale.add(entry)
+                if len(arrays) == len(outputs):
+                    found[digest] = arrays
             db.executemany("UPDATE entries SET used = ? WHERE id = ?", [(time.time(), e) for e in stale])
-        return found
+            return found
+
+        return self._transact(read)
 
     def put(self, backbone: str, features: Mapping[str, Mapping[str, np.ndarray]]) -> None:
         """Stores `{digest: {output: array}}`, all or none, and then keeps to the size cap."""
-        with self._transaction() as db:
-            for digest, outputs in features.items():
+        packed = {
+            digest: [(name, array.shape[-1], _pack(name, array)) for name, array in outputs.items()]
+            for digest, outputs in features.items()
+        }
+
+        def write(db: sqlite3.Connection) -> None:
+            for digest, arrays in packed.items():
                 entry = db.execute(
-                    "INSERT OR IGNORE INTO entries VALUES (NULL, ?, ?, ?)", (backbone, digest, time.time())
-                )
-                if entry.rowcount:
-                    rows = [
-                        (entry.lastrowid, name, array.shape[-1], array.astype("<f2").tobytes())
-                        for name, array in outputs.items()
-                    ]
-                    db.executemany("INSERT INTO arrays VALUES (?, ?, ?, ?)", rows)
+                    "INSERT OR REPLACE INTO entries VALUES (NULL, ?, ?, ?)", (backbone, digest, time.time())
+                ).lastrowid
+                rows = [
+                    (entry, name, width, _checksum(data, backbone, digest, name, width), data)
+                    for name, width, data in arrays
+                ]
+                db.executemany("INSERT INTO arrays VALUES (?, ?, ?, ?, ?)", rows)
             self._evict(db)
 
+        self._transact(write)
+
+    def _known_digest(self, path: bytes, stamp: str) -> str | None:
+        query = "SELECT digest, checksum FROM files WHERE path = ? AND stamp = ?"
+        row = self._transact(lambda db: db.execute(query, (path, stamp)).fetchone())
+        return row[0] if row and row[1] == _checksum(path, stamp, row[0]) else None
+
     def _evict(self, db: sqlite3.Connection) -> None:
-        size = db.execute(
+        (size,) = db.execute(
             "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
-        ).fetchone()[0]
+        ).fetchone()
         if size <= self._max_bytes:
             return
         excess, oldest = size - 0.9 * self._max_bytes, []
@@ -128,21 +170,73 @@ class FeatureStore:
         db.executemany("DELETE FROM entries WHERE id = ?", oldest)
         db.execute("DELETE FROM files WHERE digest NOT IN (SELECT digest FROM entries)")
 
-    @contextlib.contextmanager
-    def _transaction(self) -> Iterator[sqlite3.Connection]:
-        path = os.path.join(self.folder, _FILE)
+    def _transact(self, work: Callable[[sqlite3.Connection], _Value]) -> _Value:
         with self._lock:
             try:
-                if self._connection is None:
-                    os.makedirs(self.folder, mode=0o700, exist_ok=True)
-                    connection = sqlite3.connect(path, timeout=600, check_same_thread=False)
-                    # A change of journal mode does not wait its turn.
-                    with filelock.FileLock(path + ".lock"):
-                        connection.executescript(_SCHEMA)
-                    self._connection = connection
-                with self._connection:
-                    yield self._connection
+                try:
+                    with self._connect() as db:
+                        return work(db)
+                except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
+                    if not _is_damage(error):
+                        raise
+                    self._begin_anew()
+                with self._connect() as db:
+                    return work(db)
             except sqlite3.DatabaseError as error:
                 raise UserError(
-                    f"The feature store {path} failed: {error}. It is safe to delete, and --cache_dir moves it."
+                    f"The feature store {self._path} failed: {error}. It is safe to delete, and --cache_dir moves it."
                 ) from error
+
+    def _connect(self) -> sqlite3.Connection:
+        if self._connection is None:
+            os.makedirs(self.folder, mode=0o700, exist_ok=True)
+            with storage.locked(self._path, wait=True):  # A change of journal mode does not wait its turn.
+                for version in range(1, _VERSION):
+                    _remove(self._file(version))
+                self._connection = sqlite3.connect(self._path, timeout=600, check_same_thread=False)
+                self._connection.text_factory = lambda text: text.decode(errors="replace")
+                self._inode = os.stat(self._path).st_ino
+                self._connection.executescript(_SCHEMA)
+        return self._connection
+
+    def _begin_anew(self) -> None:
+        progress.note(f"The feature store {self._path} is damaged, so its features will be computed again.")
+        assert self._connection
+        with storage.locked(self._path, wait=True):
+            # Another process may have put a new file there already.
+            is_ours = os.path.exists(self._path) and os.stat(self._path).st_ino == self._inode
+            self._connection.close()
+            self._connection = None
+            if is_ours:
+                _remove(self._path)
+
+    def _file(self, version: int) -> str:
+        return os.path.join(self.folder, f"features-v{version}.sqlite")
+
+
+def _pack(output: str, array: np.ndarray) -> bytes:
+    return (quantization.encode(array) if output == _QUANTIZED else array.astype("<f2")).tobytes()
+
+
+def _unpack(output: str, width: int, data: bytes, decode: bool) -> np.ndarray:
+    if output != _QUANTIZED:
+        return np.frombuffer(data, "<f2").reshape(-1, width)
+    codes = np.frombuffer(data, np.uint8).reshape(-1, quantization.length(width))
+    return quantization.decode(codes, width) if decode else codes
+
+
+def _checksum(data: bytes, *keys: Any) -> int:
+    """It covers the keys, so that a damaged index cannot give one image another's features."""
+    return int(google_crc32c.extend(google_crc32c.value(data), ascii(keys).encode()))
+
+
+def _is_damage(error: Exception) -> bool:
+    """A damaged schema or index shows as an error of SQL, a broken constraint, or a message that is not UTF-8."""
+    codes = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CONSTRAINT)
+    return isinstance(error, UnicodeDecodeError) or getattr(error, "sqlite_errorcode", 0) & 0xFF in codes
+
+
+def _remove(database: str) -> None:
+    for suffix in ("-wal", "-shm", ".lock", ""):
+        with contextlib.suppress(FileNotFoundError):
+            os.remove(database + suffix)

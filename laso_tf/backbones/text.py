@@ -12,7 +12,8 @@ import tokenizers
 
 from laso_tf import progress
 from laso_tf.backbones import engines
-from laso_tf.backbones.backbone import Backbone, download
+from laso_tf.backbones.backbone import Backbone
+from laso_tf.backbones.downloads import download
 from laso_tf.backbones.running import LazyEngine
 from laso_tf.backbones.store import FeatureStore
 from laso_tf.data.refs import digest_of
@@ -20,7 +21,6 @@ from laso_tf.data.refs import digest_of
 SIGLIP = Backbone("siglip2_base")
 TOKENS, WIDTH = 64, 768
 TOKEN_TABLE = "text_model.embeddings.token_embedding.weight"
-_TOKENIZER_SHA256 = "cb9140fae3ac5122c972d37adf83e1248471a38147ad76f8215c8872c6fd8322"
 _CHUNK = 32
 
 
@@ -28,7 +28,7 @@ class _Tower:
     """The text tower as an `engines.Network`."""
 
     name, identity, is_from_hub = "SigLIP's text tower", f"{SIGLIP.identity}-text", True
-    blank = np.zeros((TOKENS, WIDTH), np.float32)
+    version, blank = SIGLIP.version, np.zeros((TOKENS, WIDTH), np.float32)
 
     def build(self) -> Any:
         from laso_tf.backbones import siglip
@@ -41,7 +41,7 @@ def encode(texts: Sequence[str], store: FeatureStore) -> np.ndarray:
     plain = [" ".join(unicodedata.normalize("NFC", text).lower().split()) for text in texts]
     digests = {text: digest_of(text.encode(errors="replace")) for text in plain}
     name = engines.choose(store.engine, _Tower())
-    key = f"{_Tower.identity}-{name}"
+    key = engines.key(name, _Tower())
     found = {d: each["vector"] for d, each in store.get(key, digests.values(), ["vector"]).items()}
     missing = [text for text, digest in digests.items() if digest not in found]
     with progress.bar(None, "Reading words", len(missing), unit="text") as bar:
@@ -85,7 +85,7 @@ def _weights() -> str:
 def _tokenizer() -> tokenizers.CompiledTokenizer:
     """Its file has it add the end token and pad to 64."""
     assert SIGLIP.architecture.hub
-    path = download(SIGLIP.architecture.hub[0], _TOKENIZER_SHA256, "tokenizer.json")
+    path = download(SIGLIP.architecture.hub[0], "tokenizer.json")
     tokenizer = tokenizers.Tokenizer.from_file(path)
     tokenizer.truncation = tokenizers.Truncation(TOKENS)
     return tokenizer.compile()

@@ -9,7 +9,8 @@ import safetensors
 import scipy.special
 
 from laso_tf import storage
-from laso_tf.backbones.backbone import ARCHITECTURES, Backbone, download
+from laso_tf.backbones.backbone import ARCHITECTURES, Backbone
+from laso_tf.backbones.downloads import download
 from laso_tf.backbones.extractor import Extractor
 from laso_tf.backbones.store import FeatureStore
 from laso_tf.data.refs import ImageRef

@@ -9,7 +9,7 @@ import safetensors.numpy
 import scipy.special
 import tokenizers
 
-from laso_tf.backbones.backbone import download
+from laso_tf.backbones.downloads import download
 from laso_tf.directions import unit
 
 REPOSITORY = "sentence-transformers/all-MiniLM-L6-v2"

@@ -69,7 +69,8 @@ def export(
     manifest = {
         "format_version": FORMAT_VERSION,
         "backbone": {
-            key: getattr(backbone, key) for key in ("name", "image_size", "identity", "is_from_hub")
+            key: getattr(backbone, key)
+            for key in ("name", "image_size", "identity", "is_from_hub", "version")
         },
         "names": {name: list(head.names) for name, head in heads.items()},
     }

@@ -31,6 +31,7 @@ class _ExportedBackbone:
     image_size: int
     identity: str
     is_from_hub: bool
+    version: int = 1
 
     @property
     def blank(self) -> np.ndarray:

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from laso_tf.backbones import engines
-from laso_tf.backbones.backbone import Backbone, download
+from laso_tf.backbones.backbone import Backbone
+from laso_tf.backbones.downloads import download
 from laso_tf.data import images
 from laso_tf.errors import UserError
 

@@ -1,12 +1,14 @@
+import dataclasses
 import os
+import sqlite3
 import threading
 
 import numpy as np
 import pytest
 from PIL import Image
 
-from laso_tf.backbones import engines, extractor
-from laso_tf.backbones.backbone import Backbone
+from laso_tf.backbones import engines, extractor, quantization
+from laso_tf.backbones.backbone import ARCHITECTURES, Backbone
 from laso_tf.backbones.extractor import Extractor
 from laso_tf.backbones.store import FeatureStore
 from laso_tf.data import images as image_files
@@ -26,7 +28,8 @@ class MeanColour:
         self.seen += len(pixels)
         if self.interrupts_at_red in pixels[:, 0, 0, 0].tolist():
             raise KeyboardInterrupt
-        return {"vector": pixels.mean(axis=(1, 2)), "patches": np.ones((len(pixels), 64, 384))}
+        patches = [np.random.default_rng(red).normal(size=(64, 384)) for red in pixels[:, 0, 0, 0]]
+        return {"vector": pixels.mean(axis=(1, 2)), "patches": np.array(patches)}
 
 
 @pytest.fixture
@@ -116,7 +119,7 @@ def test_a_file_that_changes_after_its_look_up_is_not_stored_as_what_it_was(
 
 def test_the_cap_drops_what_was_used_longest_ago(engine, photos, tmp_path):
     for photo in [*photos[:4], photos[0], *photos[4:6]]:
-        new_extractor(tmp_path, max_gb=280e-6).vectors([photo])
+        new_extractor(tmp_path, max_gb=140e-6).vectors([photo])
     engine.seen = 0
     new_extractor(tmp_path).vectors([photos[0], photos[5]])
     assert engine.seen == 0
@@ -138,8 +141,81 @@ def test_unreadable_images_are_listed_or_refused(engine, photos, tmp_path):
         new_extractor(tmp_path).vectors(photos)
 
 
-def test_a_damaged_store_is_named(engine, photos, tmp_path):
+def everything(folder, photos):
+    chunks = new_extractor(folder).stream(photos, ["vector", "patches"])
+    return np.array(
+        [np.r_[out["vector"].ravel(), out["patches"].ravel()] for chunk in chunks for _, out in chunk]
+    )
+
+
+def test_fresh_and_stored_features_are_identical(engine, photos, tmp_path):
+    np.testing.assert_array_equal(everything(tmp_path, photos), everything(tmp_path, photos))
+    assert engine.seen == 8
+
+
+def test_a_new_version_of_the_networks_code_has_its_own_features(engine, photos, tmp_path, monkeypatch):
+    new_extractor(tmp_path).vectors(photos[:1])
+    backbone = Backbone()
+    changed = dataclasses.replace(backbone.architecture, version=backbone.version + 1)
+    monkeypatch.setitem(ARCHITECTURES, backbone.name, changed)
+    new_extractor(tmp_path).vectors(photos[:1])
+    assert engine.seen == 2
+
+
+@pytest.mark.parametrize("shape", [(49, 768), (64, 384)], ids=["siglip2_base", "dinov2_small"])
+def test_an_image_takes_at_most_35_kb(shape, tmp_path):
+    store, patches = FeatureStore(str(tmp_path)), np.random.default_rng(0).normal(size=shape)
+    key = Extractor(Backbone("siglip2_base"), store).key
+    store.put(key, {f"{number:032}": {"vector": np.ones(768), "patches": patches} for number in range(200)})
+    with sqlite3.connect(tmp_path / "features-v2.sqlite") as db:
+        assert (
+            db.execute("PRAGMA page_count").fetchone()[0] * 4096 / 200 < 34_500
+        )  # A file's name takes the rest.
+    (stored,) = store.get(key, [f"{7:032}"], ["patches"], decode=False).values()
+    np.testing.assert_array_equal(stored["patches"], quantization.encode(patches))
+
+
+@pytest.mark.parametrize(
+    ("change", "computed"),
+    [
+        ("UPDATE arrays SET data = x'007e007e007e' WHERE entry = 2 AND output = 'vector'", 1),
+        ("UPDATE arrays SET data = 7 WHERE entry = 2", 1),
+        ("UPDATE arrays SET width = 1 WHERE entry = 2", 1),
+        ("DELETE FROM arrays WHERE entry = 2 AND output = 'patches'", 1),
+        ("DELETE FROM arrays WHERE entry = 1; UPDATE arrays SET entry = 1 WHERE entry = 2", 2),
+        ("UPDATE files SET digest = (SELECT digest FROM entries WHERE id = 1)", 0),
+        ("ALTER TABLE arrays DROP COLUMN checksum", 8),
+    ],
+)
+def test_damaged_rows_are_computed_again_once(change, computed, engine, photos, tmp_path):
+    expected = everything(tmp_path, photos)
+    with sqlite3.connect(tmp_path / "store" / "features-v2.sqlite") as db:
+        db.executescript(change)
+    for _ in range(2):
+        np.testing.assert_array_equal(everything(tmp_path, photos), expected)
+        assert engine.seen == 8 + computed
+
+
+def test_no_damage_to_the_file_changes_a_feature(engine, photos, tmp_path):
+    expected = everything(tmp_path, photos)
+    with sqlite3.connect(tmp_path / "store" / "features-v2.sqlite") as db:
+        db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    whole, rng = (tmp_path / "store" / "features-v2.sqlite").read_bytes(), np.random.default_rng(0)
+    damaged = [b"x" * 5000, whole[:5000], whole[: len(whole) // 2]]
+    for page in range(0, 10 * 4096, 4096):  # The schema, the tables and their indexes.
+        for start, stop in ((0, 30), (3000, 4096), (0, 4096)):
+            content = np.frombuffer(whole, np.uint8).copy()
+            content[page + rng.integers(start, stop, 10)] = rng.integers(256, size=10)
+            damaged.append(content.tobytes())
+    for number, content in enumerate(damaged):
+        (folder := tmp_path / str(number) / "store").mkdir(parents=True)
+        (folder / "features-v2.sqlite").write_bytes(content)
+        np.testing.assert_array_equal(everything(folder.parent, photos), expected)
+
+
+def test_the_file_of_an_earlier_version_is_cleared(engine, photos, tmp_path):
     (tmp_path / "store").mkdir()
-    (tmp_path / "store" / "features-v1.sqlite").write_bytes(b"x" * 5000)
-    with pytest.raises(UserError, match="safe to delete"):
-        new_extractor(tmp_path).vectors(photos)
+    for name in ("features-v1.sqlite", "features-v1.sqlite-wal", "features-v1.sqlite.lock", "notes.txt"):
+        (tmp_path / "store" / name).write_text("old")
+    new_extractor(tmp_path).vectors(photos)
+    assert [name for name in os.listdir(tmp_path / "store") if "v2" not in name] == ["notes.txt"]
