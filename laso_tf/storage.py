@@ -152,7 +152,7 @@ def replacing(path: str) -> Iterator[IO[bytes]]:
         try:
             with open_file(partial, "wb") as file:
                 yield file
-            _move(partial, path)
+            move(partial, path)
         finally:
             _remove(partial)
         return
@@ -206,8 +206,8 @@ def replacing_folder(
             arriving = set(list_folder(new))
             for name in sorted(list_folder(path), key=lambda name: name != marker):
                 if name in arriving or (is_old(name) and not name.startswith(".laso-")):
-                    _move(os.path.join(path, name), os.path.join(old, name))
-            _move(os.path.join(staging, "writing"), os.path.join(staging, "ready"))
+                    move(os.path.join(path, name), os.path.join(old, name))
+            move(os.path.join(staging, "writing"), os.path.join(staging, "ready"))
         finally:
             if exists(staging):
                 _settle_one(staging)
@@ -226,7 +226,7 @@ def _settle_one(staging: str) -> None:
         if exists(flag) and exists(source):
             marker = read_bytes(flag).decode()
             for name in sorted(list_folder(source), key=lambda name: name == marker):
-                _move(os.path.join(source, name), os.path.join(os.path.dirname(staging), name))
+                move(os.path.join(source, name), os.path.join(os.path.dirname(staging), name))
     _remove(staging)
 
 
@@ -277,23 +277,24 @@ def _make_folder(path: str) -> None:
     gfile(path).makedirs(path) if is_remote(path) else os.makedirs(path, exist_ok=True)
 
 
-def _move(source: str, target: str) -> None:
-    if not is_remote(source):
-        os.replace(source, target)
-    elif _is_folder(source):
-        _make_folder(target)
-        for name in list_folder(source):
-            _move(os.path.join(source, name), os.path.join(target, name))
-        _remove(source)
-    else:
-        gfile(source).rename(source, target, overwrite=True)
-
-
 def _remove(path: str) -> None:
     if _is_folder(path):
         gfile(path).rmtree(path) if is_remote(path) else shutil.rmtree(path)
     elif exists(path):
         gfile(path).remove(path) if is_remote(path) else os.remove(path)
+
+
+def move(source: str, target: str) -> None:
+    """Renames a file or folder, over any file that is there."""
+    if not is_remote(source):
+        os.replace(source, target)
+    elif _is_folder(source):
+        _make_folder(target)
+        for name in list_folder(source):
+            move(os.path.join(source, name), os.path.join(target, name))
+        _remove(source)
+    else:
+        gfile(source).rename(source, target, overwrite=True)
 
 
 def write_json(path: str, content: Any) -> None:

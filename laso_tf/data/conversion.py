@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from laso_tf import storage
 from laso_tf.data import checking, images, listing
 from laso_tf.data.catalogue import Catalogue, read_catalogue
 from laso_tf.data.dataset import Dataset, check_output, is_dataset, write_dataset
@@ -33,8 +34,20 @@ def convert(
     """
     if is_dataset(path):
         raise UserError(f"{path} is already a dataset. Give it to other commands as it is.")
-    check_output(output, overwrite)
-    catalogue = read_catalogue(path, options)
+    with storage.locked(output):
+        check_output(output, overwrite)
+        return _write(read_catalogue(path, options), path, output, options, max_side, overwrite, say)
+
+
+def _write(
+    catalogue: Catalogue,
+    path: str,
+    output: str,
+    options: ReadOptions,
+    max_side: int | None,
+    overwrite: bool,
+    say: Callable[[str], None],
+) -> Dataset:
     say("\n  ".join(catalogue.summary))
     if unnamed := catalogue.unnamed:
         say(f"  Left out {len(unnamed):,} image(s) that no annotation names: {listing.some(unnamed)}.")

@@ -7,8 +7,6 @@ import itertools
 import json
 import os
 import re
-import shutil
-import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
@@ -32,7 +30,6 @@ SHARD_RECORDS = 1000
 SHARD_BYTES = 128 << 20
 
 _SHARD = re.compile(rf"({'|'.join(SPLITS)})-\d{{5}}-of-\d{{5}}\.tfrecord")
-_STAGING = re.compile(r"\.converting-[0-9a-f]{8}")
 
 
 def shard_name(split: str, index: int, total: int) -> str:
@@ -137,8 +134,9 @@ def write_dataset(
     """
     if not set(splits) <= set(SPLITS):
         raise ValueError(f"Splits must be among {SPLITS}, not {list(splits)}.")
-    check_output(path, overwrite)
-    with _staging(path) as staging:
+    with storage.locked(path), contextlib.ExitStack() as stack:
+        check_output(path, overwrite)
+        staging = stack.enter_context(storage.replacing_folder(path, _is_part, marker=MANIFEST))
         fingerprint = hashlib.sha256(json.dumps(list(labels)).encode())
         shards = {}
         for split in filter(splits.__contains__, SPLITS):
@@ -156,25 +154,18 @@ def write_dataset(
         }
         storage.write_json(os.path.join(staging, MANIFEST), manifest)
         check_output(path, overwrite)
-        _publish(staging, path)
     return Dataset.open(path)
 
 
 def check_output(path: str, overwrite: bool = False) -> None:
     """Refuses an output that holds anything which writing would harm."""
-    if not storage.exists(path):
-        return
-    if is_dataset(path):
-        if not overwrite:
-            raise UserError(f"{path} already holds a dataset. Choose another --output, or add --overwrite.")
-        return
-    if not storage.is_remote(path) and not os.path.isdir(path):
-        raise UserError(f"{path} is a file. Choose a new or empty folder as --output.")
-    names = storage.list_folder(path)
-    was_killed = any(map(_STAGING.fullmatch, names))
-    for name in names:
-        if not name.startswith(".") and not (was_killed and _SHARD.fullmatch(name)):
-            raise UserError(f"{path} holds other files ({name}). Choose a new or empty folder as --output.")
+    storage.check_output(path, is_dataset, "a dataset", is_folder=True)
+    if is_dataset(path) and not overwrite:
+        raise UserError(f"{path} already holds a dataset. Choose another --output, or add --overwrite.")
+
+
+def _is_part(name: str) -> bool:
+    return name in (MANIFEST, PAGE) or bool(_SHARD.fullmatch(name))
 
 
 def _payloads(
@@ -196,7 +187,7 @@ def _write_shards(folder: str, split: str, payloads: Iterator[bytes]) -> list[in
     counts: list[int] = []
     for first in payloads:
         count = size = 0
-        with _new_file(os.path.join(folder, f"{split}.{len(counts)}")) as file:
+        with storage.replacing(os.path.join(folder, f"{split}.{len(counts)}")) as file:
             for payload in itertools.chain([first], payloads):
                 records.write(file, payload)
                 count, size = count + 1, size + len(payload)
@@ -205,54 +196,5 @@ def _write_shards(folder: str, split: str, payloads: Iterator[bytes]) -> list[in
         counts.append(count)
     for index in range(len(counts)):
         final = shard_name(split, index, len(counts))
-        _move(os.path.join(folder, f"{split}.{index}"), os.path.join(folder, final))
+        storage.move(os.path.join(folder, f"{split}.{index}"), os.path.join(folder, final))
     return counts
-
-
-@contextlib.contextmanager
-def _staging(path: str) -> Iterator[str]:
-    """A folder in `path` that is gone afterwards, as is `path` if it was made only for a failed attempt."""
-    is_new = not storage.exists(path)
-    staging = os.path.join(path, f".converting-{uuid.uuid4().hex[:8]}")
-    (storage.gfile().makedirs if storage.is_remote(path) else os.makedirs)(staging)
-    try:
-        yield staging
-    finally:
-        _remove_folder(staging)
-        if is_new and storage.exists(path) and not storage.list_folder(path):
-            _remove_folder(path)
-    for name in filter(
-        _STAGING.fullmatch, storage.list_folder(path)
-    ):  # Left by conversions that were killed.
-        _remove_folder(os.path.join(path, name))
-
-
-def _publish(staging: str, path: str) -> None:
-    """Moves any old dataset out and the new one in; an error or an interruption moves everything back."""
-    old = [name for name in storage.list_folder(path) if name in (MANIFEST, PAGE) or _SHARD.fullmatch(name)]
-    # The manifest is the first to leave and the last to arrive, so no mixture ever looks whole.
-    old.sort(key=lambda name: name != MANIFEST)
-    new = sorted(storage.list_folder(staging), key=lambda name: name == MANIFEST)
-    moves = [(os.path.join(path, name), os.path.join(staging, f"old.{name}")) for name in old]
-    moves += [(os.path.join(staging, name), os.path.join(path, name)) for name in new]
-    try:
-        for source, target in moves:
-            _move(source, target)
-    except BaseException:
-        for source, target in reversed(moves):
-            if storage.exists(target) and not storage.exists(source):
-                _move(target, source)
-        raise
-
-
-def _new_file(path: str) -> contextlib.AbstractContextManager:
-    return storage.open_file(path, "wb") if storage.is_remote(path) else storage.replacing(path)
-
-
-def _move(source: str, target: str) -> None:
-    (storage.gfile().rename if storage.is_remote(source) else os.rename)(source, target)
-
-
-def _remove_folder(path: str) -> None:
-    if storage.exists(path):
-        (storage.gfile().rmtree if storage.is_remote(path) else shutil.rmtree)(path)

@@ -3,6 +3,7 @@ import os
 
 import pytest
 
+from laso_tf import storage
 from laso_tf.data.dataset import Dataset, is_dataset, write_dataset
 from laso_tf.data.records import Record
 from laso_tf.data.refs import digest_of
@@ -130,16 +131,16 @@ def test_a_failure_leaves_nothing_and_harms_nothing(folder, tmp_path, error):
     assert not (tmp_path / "new").exists()
 
 
-@pytest.mark.parametrize("interrupted_move", range(8))
+@pytest.mark.parametrize("interrupted_move", range(1, 7))
 def test_an_interrupted_replacement_is_undone(folder, monkeypatch, interrupted_move):
-    before, rename, moves = contents(folder), os.rename, iter(range(100))
+    before, rename, moves = contents(folder), storage.move, iter(range(1, 100))
 
     def interrupting(source, target):
         rename(source, target)
         if next(moves) == interrupted_move:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(os, "rename", interrupting)
+    monkeypatch.setattr(storage, "move", interrupting)
     with pytest.raises(KeyboardInterrupt):
         write_dataset(str(folder), LABELS, {"test": records(1, present=(1,))}, overwrite=True)
     assert contents(folder) == before
@@ -157,10 +158,3 @@ def test_a_folder_of_other_files_is_refused(tmp_path):
     write(tmp_path / "train-00000-of-00001.tfrecord", "someone else's")
     with pytest.raises(UserError, match="other files"):
         write_dataset(str(tmp_path), LABELS, {"train": records()}, overwrite=True)
-
-
-def test_what_a_killed_conversion_left_is_cleared(tmp_path):
-    write(tmp_path / ".converting-0123abcd" / "train.0", "half a shard")
-    assert not is_dataset(str(tmp_path))
-    write_dataset(str(tmp_path), LABELS, {"train": records(1)})
-    assert sorted(contents(tmp_path)) == ["dataset.json", "train-00000-of-00001.tfrecord"]
