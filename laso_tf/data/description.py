@@ -19,6 +19,7 @@ from laso_tf.errors import UserError
 
 RARE = 10  # A label on fewer images than this is rare.
 
+_BLOCK_LABELS = 64  # Pairs are counted for so many labels at a time, since all of them would not fit.
 _TEXT_LABELS = 100
 _TEXT_EXAMPLES = 5
 
@@ -45,7 +46,7 @@ class Description:
         splits: (images,) each image's split.
         labels: (images, labels) int8.
         positives: for each split, (labels,) counts of images.
-        together: (labels, labels) counts of images that have both; the diagonal counts each label.
+        present: `labels == PRESENT`, as sparse 0s and 1s.
     """
 
     dataset: Dataset
@@ -53,12 +54,12 @@ class Description:
     splits: np.ndarray
     labels: np.ndarray
     positives: dict[str, np.ndarray]
-    together: sparse.csr_array
+    present: sparse.csc_array
     duplicates: list[Duplicates]
 
     @property
     def totals(self) -> np.ndarray:
-        return self.together.diagonal()
+        return np.sum(list(self.positives.values()), axis=0)
 
     @property
     def commonest(self) -> list[int]:
@@ -103,10 +104,14 @@ class Description:
 
     def pairs(self, most: int) -> list[tuple[str, str, int]]:
         """The pairs of labels that share the most images."""
-        upper = sparse.triu(self.together, k=1).tocoo()
-        order = np.lexsort((upper.col, upper.row, -upper.data))[:most]
+        best: list[tuple[int, int, int]] = []
+        for start in range(0, self.present.shape[1], _BLOCK_LABELS):
+            block = self.present[:, start : start + _BLOCK_LABELS].T @ self.present
+            upper = sparse.triu(block, k=start + 1).tocoo()
+            for i in np.lexsort((upper.col, upper.row, -upper.data))[:most]:
+                best.append((-int(upper.data[i]), start + int(upper.row[i]), int(upper.col[i])))
         names = self.dataset.labels
-        return [(names[upper.row[i]], names[upper.col[i]], int(upper.data[i])) for i in order]
+        return [(names[first], names[second], -count) for count, first, second in sorted(best)[:most]]
 
     def duplicate_summary(self) -> str:
         if not self.duplicates:
@@ -127,7 +132,7 @@ def describe(dataset: Dataset) -> Description:
     images = [image for part in parts.values() for image in part.images]
     splits = np.repeat(list(parts), [len(part) for part in parts.values()])
     labels = np.concatenate([part.labels for part in parts.values()])
-    present = sparse.csr_array(labels == PRESENT).astype(np.int64)
+    present = sparse.csc_array(labels == PRESENT).astype(np.int32)
     positives = {name: (part.labels == PRESENT).sum(axis=0) for name, part in parts.items()}
     by_digest = collections.defaultdict(list)
     for row, image in enumerate(images):
@@ -142,7 +147,7 @@ def describe(dataset: Dataset) -> Description:
         if len(rows) > 1
     ]
     duplicates.sort(key=lambda group: (not group.crosses_splits, not group.labels_conflict))
-    return Description(dataset, images, splits, labels, positives, (present.T @ present).tocsr(), duplicates)
+    return Description(dataset, images, splits, labels, positives, present, duplicates)
 
 
 def as_text(description: Description) -> str:
@@ -169,18 +174,21 @@ def _table(headers: list[str], rows: list[list[str]]) -> str:
 
 
 def page_path(dataset: str, output: str | None) -> str:
-    """Where the page goes. It must be named as a page, so that a slip cannot replace a data file."""
+    """Where the page goes. It replaces nothing but an earlier page of this kind."""
     if output and not output.lower().endswith((".html", ".htm")):
         raise UserError(f"{output} is not a name for a web page. Give --output a name that ends in .html.")
-    return output or os.path.join(dataset, PAGE)
+    path = output or os.path.join(dataset, PAGE)
+    storage.check_output(path, _is_page, "a page that `laso describe` wrote", is_folder=False)
+    return path
+
+
+def _is_page(path: str) -> bool:
+    with storage.open_file(path) as file:
+        return " · laso dataset</title>".encode() in file.read(4096)
 
 
 def write_page(description: Description, path: str) -> None:
-    page = _render(description).encode(errors="replace")
-    try:
-        storage.write_bytes(path, page)
-    except OSError as error:
-        raise UserError(f"{path} cannot be written ({error.strerror}). Choose another --output.") from error
+    storage.write_bytes(path, _render(description).encode(errors="replace"))
 
 
 def sheet_rows(description: Description, most: int) -> list[int]:
@@ -202,7 +210,9 @@ def _render(description: Description) -> str:
         name=os.path.basename(description.dataset.path),
         bars=(totals[description.commonest] / totals.max(initial=1)).tolist(),
         matrix_names=[names[label] for label in top],
-        matrix=description.together[top][:, top].toarray().tolist() if len(top) > 1 else [],
+        matrix=(description.present[:, top].T @ description.present[:, top]).toarray().tolist()
+        if len(top) > 1
+        else [],
         sheet=sheet,
         duplicates=duplicates,
         thumbnails={

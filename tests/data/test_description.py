@@ -59,3 +59,20 @@ def test_a_dataset_with_no_labels(tmp_path):
 def test_the_page_cannot_replace_a_data_file():
     with pytest.raises(UserError, match=r"\.html"):
         page_path("data", "data/dataset.json")
+
+
+def test_the_page_replaces_only_an_earlier_one(description, tmp_path):
+    page = tmp_path / "index.html"
+    write_page(description, str(page))
+    assert page_path("data", str(page)) == str(page)
+    page.write_text("<title>My site</title>")
+    with pytest.raises(UserError, match="is not a page that"):
+        page_path("data", str(page))
+
+
+def test_pairs_are_found_across_blocks_of_labels(tmp_path):
+    rows = [
+        record(f"{n}.jpg", labels) for n, labels in enumerate([[70, 199], [0, 70, 199], [0, 199], [70, 199]])
+    ]
+    description = describe(write_dataset(str(tmp_path), list(map(str, range(200))), {"train": rows}))
+    assert description.pairs(2) == [("70", "199", 3), ("0", "199", 2)]
