@@ -6,24 +6,29 @@ import os
 import struct
 import warnings
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pillow_heif
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from laso_tf.data.refs import ImageRef
 from laso_tf.errors import UserError
 
 MAX_PIXELS = 250_000_000
+MAX_SIDE = 1_000_000
 MAX_FILE_BYTES = 1_000_000_000
 OVERSAMPLING = 2  # Before a resize, a JPEG's decoder may shrink it to this many times the final size.
 
 # Named, because Pillow would otherwise hand PostScript to Ghostscript.
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF", "JPEG2000", "PPM")
 _JPEG_FORMATS = ("JPEG", "MPO")  # MPO is a JPEG with a phone's depth map or preview appended.
+_JPEG_START = b"\xff\xd8"
 _JPEG_END = b"\xff\xd9"
 _PNG_END = b"IEND\xaeB`\x82"
+_JPEG_MAX_SIDE = 65_500
 _LOSSLESS_PIXELS = 1_000_000
+_RAW_ORIENTATIONS = (1, 2, 4, 3, 5, 8, 6, 7)  # EXIF's number for each of LibRaw's.
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -57,17 +62,29 @@ def read(image: ImageRef) -> bytes:
         raise BadImage(f"cannot be read ({error.strerror})") from error
 
 
-def from_memory(image: object) -> bytes:
-    """A file's bytes as they are; a PIL image or an array as a PPM, which is its pixels behind a short header."""
-    if isinstance(image, bytes):
-        return image
-    if isinstance(image, np.ndarray):
-        image = Image.fromarray(image)
-    if not isinstance(image, Image.Image):
-        raise UserError(
-            f"A {type(image).__name__} is not an image. Give a path, bytes, a PIL image or an array."
-        )
-    return b"P6 %d %d 255\n" % (upright := _upright_rgb(image)).size + upright.tobytes()
+def from_memory(image: Any) -> bytes:
+    """The content of an image file for bytes, an open file, a PIL image or an array of pixels.
+
+    A PIL image that was opened and not yet touched gives its file's bytes, and so counts as that very file.
+    Pixels become a PPM, which is a copy of them behind a short header.
+    """
+    if isinstance(image, bytes | bytearray | memoryview):
+        return bytes(image)
+    try:
+        if isinstance(image, io.BufferedIOBase):
+            return image.read()
+        is_file = isinstance(image, ImageFile.ImageFile) and image.format in (*_FORMATS, *_JPEG_FORMATS)
+        if is_file and image.tile and image.fp and not image.tell():
+            image.fp.seek(0)
+            return image.fp.read()
+        if isinstance(image, np.ndarray):
+            image = _from_array(image)
+        if isinstance(image, Image.Image):
+            upright = _upright_rgb(image)
+            return b"P6 %d %d 255\n" % upright.size + upright.tobytes()
+    except (OSError, ValueError, AssertionError) as error:  # Pillow asserts that the file is still open.
+        raise UserError(f"{image!r} is closed or damaged. Open it again, or give its path.") from error
+    raise UserError(f"A {type(image).__name__} is not an image. Give a path, bytes, a PIL image or an array.")
 
 
 def decode(content: bytes, at_least: int | None = None) -> Image.Image:
@@ -128,7 +145,7 @@ def normalise(content: bytes, max_side: int | None = None) -> tuple[bytes, int, 
     image = decode(content, None if fits else max_side)
     if max_side:
         image.thumbnail((max_side, max_side), Image.Resampling.BICUBIC)
-    if fits and image.width * image.height <= _LOSSLESS_PIXELS:
+    if (fits and image.width * image.height <= _LOSSLESS_PIXELS) or max(image.size) > _JPEG_MAX_SIDE:
         return _encode(image, "PNG", compress_level=1), image.height, image.width
     return _encode(image, "JPEG", quality=95, subsampling=0), image.height, image.width
 
@@ -140,20 +157,16 @@ def _open(content: bytes) -> Iterator[Image.Image]:
         raise BadImage("the file is empty")
     _check_file_size(len(content))
     try:
-        file = io.BytesIO(content)
-        image = Image.open(file, formats=_FORMATS)
+        image = _identify(content)
         if image.width * image.height > MAX_PIXELS:
             raise Image.DecompressionBombError
-        if _is_camera_raw(image, content):
-            raise BadImage("a camera's RAW file; export it as JPEG or TIFF")
-        # A broken download may be filled up with zeros, which Pillow would decode as part of the picture.
-        if image.format == "JPEG" and content.rfind(_JPEG_END) < file.tell():
-            raise BadImage("damaged or truncated (the JPEG has no end marker)")
+        if max(image.size) > MAX_SIDE:
+            raise BadImage(f"a side is longer than the limit of {MAX_SIDE:,} pixels; shrink it")
         yield image
     except Image.DecompressionBombError as error:
         raise BadImage(f"more than the limit of {MAX_PIXELS // 10**6} megapixels; shrink it") from error
     except UnidentifiedImageError as error:
-        raise BadImage("not a readable JPEG, PNG, WebP, GIF, BMP, TIFF, HEIC or AVIF image") from error
+        raise BadImage("not a readable JPEG, PNG, WebP, GIF, BMP, TIFF, HEIC, AVIF or RAW image") from error
     except MemoryError as error:
         raise BadImage("too large for the free memory; shrink it") from error
     except BadImage:
@@ -162,13 +175,71 @@ def _open(content: bytes) -> Iterator[Image.Image]:
         raise BadImage(f"damaged or truncated ({str(error).strip()})") from error
 
 
+def _identify(content: bytes) -> Image.Image:
+    try:
+        image = Image.open(io.BytesIO(content), formats=_FORMATS)
+    except UnidentifiedImageError:
+        if preview := _raw_preview(content):
+            return preview
+        raise
+    # A broken download may be filled up with zeros, which Pillow would decode as part of the picture. Any other
+    # JPEG without an end marker is left to the decoder: phones write a trailer in its place.
+    if image.format == "JPEG" and content.endswith(bytes(4)) and _lacks_end(image, content):
+        raise BadImage("damaged or truncated (the JPEG has no end marker)")
+    return (_raw_preview(content) if _is_camera_raw(image, content) else None) or image
+
+
+def _lacks_end(jpeg: Any, content: bytes) -> bool:
+    """For a JPEG that has just been opened, and so is past its header, where a preview has an end of its own."""
+    return content.rfind(_JPEG_END) < jpeg.fp.tell()
+
+
+def _raw_preview(content: bytes) -> Image.Image | None:
+    """The largest picture that a camera put in its RAW file, or None if LibRaw does not know the file.
+
+    A file with none is developed at half size.
+    """
+    import rawpy
+
+    try:
+        raw = rawpy.imread(io.BytesIO(content))
+    except rawpy.LibRawError:
+        return None
+    with raw:
+        try:
+            preview = raw.extract_thumb().data
+        except (rawpy.LibRawNoThumbnailError, rawpy.LibRawUnsupportedThumbnailError):
+            return Image.fromarray(raw.postprocess(half_size=True, use_camera_wb=True))
+        is_jpeg = isinstance(preview, bytes)
+        image = Image.open(io.BytesIO(preview), formats=["JPEG"]) if is_jpeg else _from_array(preview)
+        if _turn(image) is None:
+            image.getexif()[ExifTags.Base.Orientation] = _RAW_ORIENTATIONS[raw.sizes.flip]
+        return image
+
+
+def _from_array(pixels: np.ndarray) -> Image.Image:
+    if pixels.ndim == 3 and pixels.shape[2] == 1:
+        pixels = pixels[..., 0]
+    is_shaped = pixels.ndim == 2 or (pixels.ndim == 3 and pixels.shape[2] in (3, 4))
+    if not (is_shaped and pixels.size and pixels.dtype.kind in "buif"):
+        raise UserError(
+            f"An array of {pixels.dtype} with the shape {pixels.shape} is not an image. Give numbers as (height, "
+            "width), or (height, width, channels) with 1, 3 or 4 channels, or a batch of the latter."
+        )
+    if pixels.dtype != np.uint8:
+        if pixels.dtype.kind == "f" and not pixels.min() > -0.01:
+            raise UserError("An array has negative or NaN pixels. Give them from 0 to 1, or from 0 to 255.")
+        pixels = _to_8_bits(pixels)
+    return Image.fromarray(pixels)
+
+
 def _check_file_size(size: int) -> None:
     if size > MAX_FILE_BYTES:
         raise BadImage(f"larger than the limit of {MAX_FILE_BYTES // 10**6} MB for an image")
 
 
 def _is_camera_raw(image: Image.Image, content: bytes) -> bool:
-    """DNG, NEF, ARW and CR2 files pass for TIFFs, of which Pillow would read only a preview."""
+    """DNG, NEF, ARW and CR2 files pass for TIFFs, of which Pillow would read the first and smallest preview."""
     tags = getattr(image, "tag_v2", None)
     if tags is None:
         return False
@@ -180,8 +251,9 @@ def _is_plain(image: Image.Image, content: bytes) -> bool:
     """Whether TensorFlow, which ignores orientation and transparency, decodes it as `decode` does."""
     # Pillow calls 16-bit colour RGB too, and does without a PNG's last chunk.
     is_8_bit_png = image.format == "PNG" and content[24] == 8 and content.endswith(_PNG_END)
+    is_whole_jpeg = content.startswith(_JPEG_START) and not _lacks_end(image, content)
     return (
-        (image.format in _JPEG_FORMATS or is_8_bit_png)
+        (is_whole_jpeg or is_8_bit_png)
         and image.mode == "RGB"
         and not image.has_transparency_data
         and _turn(image) is None
@@ -199,7 +271,11 @@ def _upright_rgb(image: Image.Image) -> Image.Image:
     image.load()  # First, because the TIFF decoder turns the image itself and then drops the tag.
     turn = _turn(image)
     if image.mode == "F" or image.mode.startswith("I"):
-        image = _to_8_bits(image)
+        values = np.asarray(image)
+        grey = _to_8_bits(values)
+        if "transparency" in image.info:
+            grey[values == image.info["transparency"]] = 255
+        image = Image.fromarray(grey)
     if image.has_transparency_data:
         layer = image if image.mode == "RGBA" else image.convert("RGBA")
         image = Image.new("RGB", layer.size, "white")
@@ -209,19 +285,18 @@ def _upright_rgb(image: Image.Image) -> Image.Image:
     return image if turn is None else image.transpose(turn)
 
 
-def _to_8_bits(image: Image.Image) -> Image.Image:
-    """Scales deep grey, which Pillow's own conversion would clip to white."""
-    values = np.asarray(image)
-    if image.mode.startswith("I;16"):
-        grey = (values >> 8).astype(np.uint8)
-    else:  # 32-bit formats state no range: take the smallest usual one that holds the values.
-        values = np.nan_to_num(values.astype(np.float32), posinf=0, neginf=0)
-        low, high = min(float(values.min()), 0), float(values.max())
-        white = next((usual for usual in (1, 255, 65535) if high <= usual), high)
-        grey = np.rint((values - low) * (255 / (white - low))).astype(np.uint8)
-    if "transparency" in image.info:
-        grey[values == image.info["transparency"]] = 255
-    return Image.fromarray(grey)
+def _to_8_bits(values: np.ndarray) -> np.ndarray:
+    """Scales deep pixels, which Pillow would clip to white, from the smallest usual range that holds them.
+
+    Files seldom state their range, and cameras put 10, 12 or 14 bits into 16.
+    """
+    if values.dtype.kind == "u" and values.itemsize == 2:
+        return (values >> next(s for s in (0, 2, 4, 6, 8) if values.max() >> s < 256)).astype(np.uint8)
+    slack = 1.2 if values.dtype.kind == "f" else 1  # Resizing may carry a pixel a little past white.
+    values = np.nan_to_num(values.astype(np.float32), posinf=0, neginf=0)
+    low, high = min(float(values.min()), 0), float(values.max())
+    white = next((usual for usual in (1, 255, 1023, 4095, 16383, 65535) if high <= slack * usual), high)
+    return np.rint(np.minimum(values - low, white - low) * (255 / (white - low))).astype(np.uint8)
 
 
 def _encode(image: Image.Image, format: str, **options: int) -> bytes:

@@ -1,6 +1,7 @@
 """Lists the files under a folder, and tells their kinds by name."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 
 from laso_tf import progress, storage
@@ -14,7 +15,10 @@ def _suffixes(names: str) -> frozenset[str]:
     return frozenset(f".{name}" for name in names.split())
 
 
-IMAGE_SUFFIXES = _suffixes(
+RAW_SUFFIXES = _suffixes(
+    "dng cr2 cr3 crw nef nrw arw srf sr2 raf orf rw2 rwl pef srw 3fr fff iiq erf mrw mos kdc dcr x3f"
+)
+IMAGE_SUFFIXES = RAW_SUFFIXES | _suffixes(
     "jpg jpeg jpe jfif mpo png apng webp gif bmp tif tiff heic heif hif avif jp2 j2k ppm pgm pbm"
 )
 # Annotations, notes and sidecars, which nobody takes for a picture.
@@ -23,7 +27,13 @@ _TEXT_SUFFIXES = _suffixes(
     "xmp aae pp3 dop thm db cache py ipynb sh tfrecord partial"
 )
 _TEXT_NAMES = {"license", "licence", "readme", "copying", "notice"}
-_JUNK_NAMES = {"thumbs.db", "desktop.ini", "__macosx", "@eadir", "$recycle.bin", "__pycache__", "icon\r"}
+# What systems, archivers and network drives put among people's files: thumbnails, bins and snapshots.
+_JUNK = re.compile(
+    r"\..*|~\$.*|thumbs\.db|desktop\.ini|icon\r|__macosx|__pycache__|lost\+found|system volume information|"
+    r"\$recycle\.bin|(?-i:RECYCLER)|network trash folder|temporary items|[#@~](recycle|snapshots?)|"
+    r"@(eadir|tmp|sharebin|sharesnap|recently-snapshot|transcode|__thumb|synologydrive|gmt-[\d.-]+)|.*\.lrdata",
+    re.IGNORECASE | re.DOTALL,
+)
 
 
 def suffix(name: str) -> str:
@@ -32,6 +42,10 @@ def suffix(name: str) -> str:
 
 def has_image_suffix(name: str) -> bool:
     return suffix(name) in IMAGE_SUFFIXES
+
+
+def is_raw(name: str) -> bool:
+    return suffix(name) in RAW_SUFFIXES
 
 
 def is_text(path: str) -> bool:
@@ -67,9 +81,7 @@ def _walk(folder: str, prefix: str, ancestors: tuple[str, ...]) -> Iterator[str]
     if len(ancestors) > MAX_DEPTH:
         raise UserError(f"{folder} is more than the limit of {MAX_DEPTH} folders deep. Move its files up.")
     with os.scandir(folder) as scan:
-        entries = [
-            e for e in scan if not e.name.startswith((".", "~$")) and e.name.lower() not in _JUNK_NAMES
-        ]
+        entries = [entry for entry in scan if not _JUNK.fullmatch(entry.name)]
     for entry in entries:
         if os.path.isdir(entry) if entry.is_symlink() else entry.is_dir():
             real = os.path.realpath(entry)

@@ -139,7 +139,8 @@ class ImageFolder:
             split is not None and split_of_folders(file) == split,
             len(set(folders).intersection(near.split("/"))) if near else 0,
             (home or ".") == posixpath.normpath(named_home),
-            base == own_base or base == posixpath.splitext(own_base)[0],
+            # A name with no extension means the JPEG, and not the RAW file that it was made from.
+            2 * (not listing.is_raw(file)) + (base in (own_base, posixpath.splitext(own_base)[0])),
         )
 
 

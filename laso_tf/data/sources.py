@@ -1,8 +1,10 @@
 """Images and labelled examples for commands that read them where they lie, with no conversion."""
 
 import dataclasses
+import io
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from typing import IO
 
 import numpy as np
 from PIL import Image
@@ -18,7 +20,7 @@ from laso_tf.data.split import Split
 from laso_tf.errors import UserError
 
 Path = str | os.PathLike[str]
-OneOrMore = Path | bytes | Image.Image | np.ndarray | ImageRef
+OneOrMore = Path | bytes | IO[bytes] | Image.Image | np.ndarray | ImageRef
 Images = OneOrMore | Iterable[OneOrMore]
 """A folder, a dataset, an image file, a file's bytes, a PIL image, an array of pixels, or several of them."""
 
@@ -31,20 +33,32 @@ def list_images(given: Images) -> list[ImageRef]:
     listed too, so that decoding fails on them and they get reported.
     """
     found: list[ImageRef] = []
-    is_batch = isinstance(given, np.ndarray) and (given.ndim == 4 or given.dtype.kind in "OU")
-    is_one = isinstance(given, str | bytes | np.ndarray) or not isinstance(given, Iterable)
-    for one in [given] if is_one and not is_batch else given:  # type: ignore[union-attr]
+    for one in _each(given):
         if isinstance(one, str | os.PathLike):
             found += _list_path(os.fspath(one))
         elif isinstance(one, ImageRef):
             found.append(one)
         else:
-            for image in one if isinstance(one, np.ndarray) and one.ndim == 4 else [one]:
-                content = images.from_memory(image)
-                found.append(
-                    ImageRef(f"<image {len(found)}>", "", digest=digest_of(content), content=content)
-                )
+            content = images.from_memory(one)
+            found.append(ImageRef(f"<image {len(found)}>", "", digest=digest_of(content), content=content))
     return found
+
+
+def _each(given: object) -> Iterator[object]:
+    if hasattr(given, "__array__"):  # Also tensors, and a table's column of paths.
+        array = np.asarray(given)
+        if array.ndim == 4 or array.dtype.kind in "OU":
+            yield from (
+                one for item in (array if array.ndim == 4 else array.ravel().tolist()) for one in _each(item)
+            )
+        else:
+            yield array
+    elif isinstance(given, Iterable) and not isinstance(
+        given, str | bytes | bytearray | memoryview | io.IOBase
+    ):
+        yield from (one for item in given for one in _each(item))
+    else:
+        yield given
 
 
 def _list_path(path: str) -> list[ImageRef]:

@@ -8,7 +8,7 @@ from PIL import Image, ImageOps
 
 from laso_tf.data import images
 from laso_tf.data.refs import ImageRef
-from tests.data.files import encode, noise
+from tests.data.files import dng, encode, noise
 
 RED = (255, 0, 0)
 
@@ -141,9 +141,40 @@ def test_other_files_are_refused(content):
         images.decode(content)
 
 
-def test_a_raw_file_is_not_taken_for_its_preview():
-    with pytest.raises(images.BadImage, match="RAW"):
-        images.decode(encode(noise("a"), "TIFF", tiffinfo={50706: b"\1\4\0\0"}))
+@pytest.mark.parametrize("preview", ["JPEG", "pixels"])
+@pytest.mark.parametrize("orientation", [1, 3, 6, 8])
+def test_a_raw_file_gives_its_preview_upright(preview, orientation):
+    picture = Image.new("RGB", (96, 64), "blue")
+    picture.paste(RED, (0, 0, 48, 32))
+    content = dng(picture, preview, orientation)
+    expected = np.asarray(images.decode(oriented(picture, orientation, "PNG")), int)
+    stored = images.normalise(content)[0]
+    assert Image.open(io.BytesIO(stored)).format == "PNG"
+    for decoded in (images.decode(content), images.decode(stored)):
+        assert np.abs(np.asarray(decoded) - expected).mean() < 5
+
+
+def test_a_raw_file_with_no_preview_is_developed():
+    assert images.decode(dng(noise("a", (96, 64)), None, 6)).size == (32, 48)
+
+
+@pytest.mark.parametrize("bits", [8, 10, 12, 14, 16])
+def test_few_bits_in_a_16_bit_file_fill_the_range(bits):
+    content = encode(Image.fromarray(np.array([[0, 1 << bits - 1, (1 << bits) - 1]], "u2")), "PNG")
+    assert np.asarray(images.decode(content))[0, :, 0].tolist() == [0, 128, 255]
+
+
+def test_very_thin_images_are_stored_or_refused():
+    assert images.normalise(encode(Image.new("L", (70_000, 20)), "PNG"))[1:] == (20, 70_000)
+    with pytest.raises(images.BadImage, match="side is longer"):
+        images.load(encode(Image.new("1", (images.MAX_SIDE + 1, 1)), "PNG"), 224)
+
+
+def test_a_trailer_may_stand_in_place_of_the_end_marker():
+    content = encode(noise("a", (96, 64)))
+    panorama = content[:-2] + b"\0\0\1\x0aImage_UTC_Data1700000000000SEFH\0\0\0\0SEFT"
+    np.testing.assert_array_equal(images.decode(panorama), images.decode(content))
+    assert images.normalise(panorama)[0].endswith((b"\xff\xd9", b"IEND\xaeB`\x82"))
 
 
 @pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")

@@ -1,10 +1,15 @@
-import pytest
+import io
 
+import numpy as np
+import pytest
+from PIL import Image
+
+from laso_tf.data import images
 from laso_tf.data.conversion import convert
 from laso_tf.data.options import ReadOptions
 from laso_tf.data.sources import list_images, read_examples, read_statements
 from laso_tf.errors import UserError
-from tests.data.files import add_images, write
+from tests.data.files import add_images, encode, noise, write
 
 
 def test_a_folder_lists_what_may_be_images(tmp_path, monkeypatch):
@@ -13,6 +18,16 @@ def test_a_folder_lists_what_may_be_images(tmp_path, monkeypatch):
     add_images(
         tmp_path / "photos", *kept, ".DS_Store", "Thumbs.db", "._b.JPG", "b.xmp", "a/notes.txt", "LICENSE"
     )
+    bins = [
+        "#recycle",
+        "#snapshot",
+        "@Recycle",
+        "@Recently-Snapshot",
+        "~snapshot",
+        "@eaDir",
+        "My Previews.lrdata",
+    ]
+    add_images(tmp_path / "photos", *(f"{name}/a.jpg" for name in bins))
     refs = list_images("photos")
     assert [ref.name for ref in refs] == [f"photos/{name}" for name in kept]
     assert [ref.path for ref in refs] == [str(tmp_path / "photos" / name) for name in kept]
@@ -88,3 +103,42 @@ def test_statements_keep_each_images_split(tmp_path):
     table = write(tmp_path / "labels.csv", "image,label,split\na.jpg,1,test\nb.jpg,0,\n")
     read = read_statements(str(table), ReadOptions())
     assert (read.labels, read.ids, read.splits) == (["label"], ["b.jpg", "a.jpg"], ["train", "test"])
+
+
+def test_images_in_memory_give_the_pixels_of_their_file():
+    picture = noise("a", (40, 30))
+    content, pixels = encode(picture, "PNG"), np.asarray(picture)
+    given = [content, io.BytesIO(content), picture, picture.convert("RGBA"), pixels, pixels / 255]
+    given += [pixels.astype(int), pixels.astype("f4"), np.stack([pixels, pixels])]
+    refs = list_images(iter(given))
+    assert [ref.name for ref in refs] == [f"<image {number}>" for number in range(10)]
+    for ref in [*refs, *list_images(pixels), *list_images(picture), *list_images(content)]:
+        np.testing.assert_array_equal(images.load(images.read(ref), 16), images.load(content, 16))
+
+
+def test_an_opened_photo_is_its_file_until_it_is_changed():
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    content = encode(noise("a"), exif=exif)
+    photo = Image.open(io.BytesIO(content))
+    assert list_images(photo)[0].read() == content
+    photo.paste((255, 0, 0), (0, 0, 16, 12))
+    changed = images.decode(list_images(photo)[0].read())
+    assert (changed.size, changed.getpixel((0, 0))) == ((12, 16), (255, 0, 0))
+
+
+@pytest.mark.parametrize(
+    ("given", "cause"),
+    [(np.zeros((3, 8, 8)), "shape"), (np.full((8, 8, 3), -1.0), "negative"), ([None], "not an image")],
+)
+def test_what_is_no_image_is_refused(given, cause):
+    with pytest.raises(UserError, match=cause):
+        list_images(given)
+
+
+def test_a_closed_image_is_refused(tmp_path):
+    add_images(tmp_path, "a.jpg")
+    with Image.open(tmp_path / "a.jpg") as photo:
+        pass
+    with pytest.raises(UserError, match="closed"):
+        list_images(photo)

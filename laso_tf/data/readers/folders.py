@@ -56,7 +56,12 @@ def _image_files(source: Source) -> list[str]:
         raise UserError(f"{source.images.path} holds no images, and no annotations that laso reads.")
     if others := sorted(set(candidates).difference(files)):
         source.note(f"Left out files that are not images: {listing.some(others, 20)}.")
-    return files
+    developed = {os.path.splitext(file)[0] for file in files if not listing.is_raw(file)}
+    if twins := {file for file in files if listing.is_raw(file) and os.path.splitext(file)[0] in developed}:
+        source.note(
+            f"Left out RAW files that lie beside a picture of their name: {listing.some(sorted(twins))}."
+        )
+    return [file for file in files if file not in twins]
 
 
 def _unwrapped(folders: dict[str, list[str]]) -> dict[str, list[str]]:
