@@ -40,7 +40,7 @@ def _training(setting: Setting, config: RunConfig) -> tuple[Callable[[Any, bool]
     split, cluster = Run.open(setting.run).partition().seen_training, Cluster.of_cpus(1)
     extractor = None if config.joint else Extractor(config.initial_backbone())
     vectors = extractor.vectors(split.images) if extractor else None
-    model, _ = trainer.assemble(config, cluster, split, vectors, extractor)
+    model = trainer.assemble(config, cluster, split, vectors, extractor)
     return loop.traced_step(model, cluster), iter(
         Batches(split, vectors, config).distribute(cluster, 0, 10**6)
     )
@@ -49,6 +49,6 @@ def _training(setting: Setting, config: RunConfig) -> tuple[Callable[[Any, bool]
 def _round(take_step: Callable[[Any, bool], Any], batches: Iterator[Any]) -> Round:
     def run() -> None:
         for batch in itertools.islice(batches, STEPS):
-            float(take_step(batch, True)["operators"])
+            float(take_step(batch, True)["loss/operators"])
 
     return lambda: STEPS / seconds(run)

@@ -5,7 +5,7 @@ import scipy.optimize
 import scipy.special
 
 from laso_tf import progress
-from laso_tf.data.labels import PRESENT, UNKNOWN
+from laso_tf.data.labels import UNKNOWN
 from laso_tf.evaluation.precision import mean_average_precision
 from laso_tf.runs.linear import Linear
 
@@ -18,12 +18,13 @@ def fit(features: np.ndarray, labels: np.ndarray, penalty: float = _USUAL_PENALT
     """Minimises the summed cross-entropy plus `penalty / 2 · |w|²`.
 
     The penalty applies to features centred and scaled to a mean length of 1, so its meaning holds for any
-    backbone. scikit-learn has no mask for unknown labels, and would pass over the features once per label.
+    backbone. A label may be a probability. scikit-learn has no mask for unknown labels, and would pass over
+    the features once per label.
     """
     centre = features.mean(axis=0)
     scale = np.sqrt(np.square(features - centre).sum(axis=1).mean()) or 1.0
     x = ((features - centre) / scale).astype(np.float32)
-    target, known = (labels == PRESENT).astype(np.float32), (labels != UNKNOWN).astype(np.float32)
+    target, known = labels.clip(0).astype(np.float32), (labels != UNKNOWN).astype(np.float32)
     rate = (target.sum(axis=0) + 0.5) / (known.sum(axis=0) + 1)
     prior = scipy.special.logit(rate)
     # Each label's step is scaled by its curvature, which differs a hundredfold between rare and common ones.
@@ -56,7 +57,7 @@ def fit_tuned(features: np.ndarray, labels: np.ndarray) -> Linear:
     best, best_score = _USUAL_PENALTY, -1.0
     for penalty in progress.bar(_PENALTIES, "Fitting a linear classifier"):
         logits = fit(features[~check], labels[~check], penalty).logits(features[check])
-        if (score := mean_average_precision(logits, labels[check])) > best_score:
+        if (score := mean_average_precision(logits, labels[check].round())) > best_score:
             best, best_score = penalty, score
         elif score < best_score - 0.002:
             break

@@ -27,6 +27,9 @@ class Operators(keras.layers.Layer):
         (batch, d) features, whose labels should be the operation's result on those of `a` and `b`.
     """
 
+    restraint = 0.0
+    """Not 0 in a family that adds a penalty to `losses` in training, so that the penalty is logged."""
+
     def adapt(self, features: np.ndarray, detectors: np.ndarray) -> None:
         """Lets a family start from frozen (n, d) features and the (d, labels) kernel of their classifier."""
 

@@ -61,15 +61,15 @@ class Heads:
         self.model = model
         self.standardize = model.get_layer("standardize")
         self.dense = model.get_layer("classifier")
-        self.operators = model.get_layer("operators")
+        self.operators = next(layer for layer in model.layers if isinstance(layer, Operators))
         self.length = self.dense.kernel.shape[0]
         self._traced: dict[str, Any] = {}
 
     @classmethod
-    def create(cls, config: RunConfig, length: int, labels: int) -> "Heads":
+    def create(cls, operators: Operators, length: int, labels: int) -> "Heads":
         """Untrained heads, as a functional model from two backbone vectors to the operations' results."""
         inputs = {name: keras.Input((length,), name=name) for name in ("a", "b")}
-        standardize, operators = Standardize(name="standardize", dtype="float32"), make_operators(config)
+        standardize = Standardize(name="standardize", dtype="float32")
         a, b = standardize(inputs["a"]), standardize(inputs["b"])
         outputs = {operation: operators(a, b, operation=operation) for operation in OPERATIONS}
         outputs["logits"] = keras.layers.Dense(labels, name="classifier", dtype="float32")(a)

@@ -47,14 +47,14 @@ class Estimate:
 
 def check_output(path: str) -> None:
     """Refuses, before the work is done, to replace anything but earlier results."""
-    if not storage.exists(path):
-        return
+    storage.check_output(path, _holds_results, "a results file", is_folder=False)
+
+
+def _holds_results(path: str) -> bool:
     try:
-        holds_results = "results" in read(path)
-    except (UserError, IsADirectoryError):
-        holds_results = False
-    if not holds_results:
-        raise UserError(f"{path} exists and is not a results file. Give another file as --output.")
+        return "results" in read(path)
+    except UserError:
+        return False
 
 
 def write(path: str, content: Mapping[str, Any]) -> None:

@@ -44,26 +44,28 @@ class Batches:
         return np.concatenate(parts)
 
     def part(self, step: int, replica: int, replicas: int) -> tuple[np.ndarray, np.ndarray]:
-        """One replica's inputs and labels, each with a first axis of 2: first images, second images."""
+        """One replica's inputs and labels, with each pair in two rows that follow one another."""
         share = self._config.batch_size // replicas
-        rows = self.rows(step)[replica * share : (replica + 1) * share].T
+        rows = self.rows(step)[replica * share : (replica + 1) * share].ravel()
         labels = self._split.labels[rows].astype(np.float32)
         if self._vectors is not None:
             return self._vectors[rows], labels
-        pixels = np.empty((*rows.shape, self._size, self._size, 3), np.uint8)
-        for (side, position), row in np.ndenumerate(rows):
+        pixels = np.empty((len(rows), self._size, self._size, 3), np.uint8)
+        for place, row in enumerate(rows):
             content = self._split.images[row].read()
             if self._config.augment:
-                rng = np.random.default_rng([self._config.seed, step, side, replica * share + position])
-                pixels[side, position] = load_augmented(content, self._size, rng)
+                rng = np.random.default_rng(
+                    [self._config.seed, step, place % 2, replica * share + place // 2]
+                )
+                pixels[place] = load_augmented(content, self._size, rng)
             else:
-                pixels[side, position] = images.load(content, self._size)
+                pixels[place] = images.load(content, self._size)
         return pixels, labels
 
     def distribute(self, cluster: Cluster, start: int, stop: int) -> Any:
         """The batches of steps `start` to `stop`, as a distributed dataset."""
         replicas, local = cluster.replicas, cluster.replicas // cluster.workers
-        lead = (2, self._config.batch_size // replicas)
+        lead = (2 * (self._config.batch_size // replicas),)
         dtype = tf.uint8 if self._vectors is None else tf.float32
         shape = lead + ((self._size, self._size, 3) if self._vectors is None else self._vectors.shape[1:])
 
@@ -73,11 +75,11 @@ class Batches:
                     int(index // local), context.input_pipeline_id * local + index % local, replicas
                 )
 
-            def batch(index: tf.Tensor) -> dict[str, tf.Tensor]:
+            def batch(index: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
                 inputs, labels = tf.numpy_function(build, [index], [dtype, tf.float32], stateful=False)
                 inputs.set_shape(shape)
                 labels.set_shape((*lead, self._split.labels.shape[1]))
-                return {"a": inputs[0], "b": inputs[1], "a_labels": labels[0], "b_labels": labels[1]}
+                return inputs, labels
 
             indices = tf.data.Dataset.range(start * local, stop * local)
             return indices.map(batch, tf.data.AUTOTUNE, deterministic=True).prefetch(2 * local)

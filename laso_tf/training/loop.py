@@ -6,7 +6,9 @@ Keras's `fit` cannot resume within an epoch, and fails on several workers.
 import dataclasses
 import json
 import math
+import time
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import keras
 import numpy as np
@@ -21,6 +23,7 @@ from laso_tf.training.model import LasoModel, Tensors
 
 CHECKPOINT = "checkpoints/latest.npz"
 FORMAT_VERSION = 1
+_CHECKPOINT_SECONDS = 300
 
 
 @dataclasses.dataclass(frozen=True)
@@ -95,8 +98,27 @@ def restore_checkpoint(path: str, model: LasoModel) -> Position:
 
 
 def _variables(model: LasoModel) -> list:
-    """A model's `variables` include the state of dropout's random numbers, which `weights` leave out."""
+    """In the stored order. `variables` include the state of dropout's random numbers, which `weights` leave out."""
     return [variable for owner in (model, *model.optimizers.values()) for variable in owner.variables]
+
+
+class Checkpointer(keras.callbacks.Callback):
+    """Saves after every epoch, and every five minutes within a long one."""
+
+    def __init__(self, path: str, position: Position) -> None:
+        super().__init__()
+        self._path, self._position, self._saved = path, position, time.monotonic()
+
+    def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
+        if time.monotonic() - self._saved > _CHECKPOINT_SECONDS:
+            self._save()
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        self._save()
+
+    def _save(self) -> None:
+        save_checkpoint(self._path, self.model, self._position)
+        self._saved = time.monotonic()
 
 
 def run(
@@ -107,32 +129,49 @@ def run(
     position: Position,
     callbacks: Sequence[keras.callbacks.Callback],
 ) -> None:
-    """Trains from `position`, which it keeps up to date, to the end of the timetable."""
-    for callback in callbacks:
-        callback.set_model(model)
-
-    step = traced_step(model, cluster)
-    remaining = iter(batches.distribute(cluster, position.step, timetable.total))
-    steps = range(position.step, timetable.total)
-    for number in progress.bar(steps, "Training", timetable.total, initial=position.step, unit="step"):
-        for callback in callbacks:
-            callback.on_train_batch_begin(number)
-        losses = {k: float(v) for k, v in step(next(remaining), number >= timetable.operators_start).items()}
-        position.step += 1
-        if not all(map(math.isfinite, losses.values())):
-            raise NotFinite("the loss is", position.step)
-        position.sums = {name: position.sums.get(name, 0.0) + value for name, value in losses.items()}
-        if position.step % timetable.epoch == 0:
-            logs = {f"loss/{name}": total / timetable.epoch for name, total in position.sums.items()}
+    """Trains from `position`, which it keeps up to date, calling the callbacks as `fit` would."""
+    epochs, length = timetable.total // timetable.epoch, timetable.epoch
+    hooks = keras.callbacks.CallbackList(list(callbacks), model=model, epochs=epochs, steps=length, verbose=0)
+    step, remaining = (
+        traced_step(model, cluster),
+        iter(batches.distribute(cluster, position.step, timetable.total)),
+    )
+    model.stop_training, logs = False, {}
+    hooks.on_train_begin()
+    with progress.bar(None, "Training", timetable.total, initial=position.step, unit="step") as bar:
+        for epoch in range(position.step // length, epochs):
+            model.reset_metrics()
+            hooks.on_epoch_begin(epoch)
+            for batch in range(position.step % length, length):
+                hooks.on_train_batch_begin(batch)
+                _count(position, step(next(remaining), position.step >= timetable.operators_start))
+                logs = {f"loss/{name}": total / (batch + 1) for name, total in position.sums.items()}
+                logs["loss"] = logs["loss/classifier"] + logs.get("loss/operators", 0.0)
+                hooks.on_train_batch_end(batch, logs)
+                bar.update()
+                if model.stop_training:
+                    break
             position.sums = {}
-            for callback in callbacks:
-                callback.on_epoch_end(position.step // timetable.epoch - 1, logs)
+            hooks.on_epoch_end(epoch, logs)
+            if model.stop_training:
+                break
+    hooks.on_train_end(logs)
 
 
-def traced_step(model: LasoModel, cluster: Cluster) -> Callable[[Tensors, bool], Tensors]:
+def _count(position: Position, losses: Tensors) -> None:
+    """Adds a step to the epoch's sums. The model's own trackers could not be resumed, nor read by one worker."""
+    position.step += 1
+    if not math.isfinite(losses.pop("loss")):
+        raise NotFinite("the loss is", position.step)
+    for key, value in losses.items():
+        name = key.removeprefix("loss/")
+        position.sums[name] = position.sums.get(name, 0.0) + float(value)
+
+
+def traced_step(model: LasoModel, cluster: Cluster) -> Callable[[Any, bool], Tensors]:
     """`train_step` on every replica, as one graph: from a distributed batch to the mean losses."""
 
-    def step(batch: Tensors, train_operators: bool) -> Tensors:
+    def step(batch: Any, train_operators: bool) -> Tensors:
         losses = cluster.strategy.run(lambda data: model.train_step(data, train_operators), (batch,))
         return cluster.strategy.experimental_local_results(losses)[0]
 

@@ -1,116 +1,256 @@
 """The model that is trained: the LaSO losses (Alfassy et al., 2019), ours, and one step with two optimizers."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 from keras import ops
 
-from laso_tf.data.labels import OPERATIONS, PRESENT, UNKNOWN, combine
+from laso_tf.data.labels import OPERATIONS, UNKNOWN, combine
+from laso_tf.evaluation import logistic
 from laso_tf.operators import forms
+from laso_tf.operators.layers import HybridOperators, MlpOperators, Operators
 from laso_tf.runs.heads import Heads
 from laso_tf.runs.linear import Linear
 
 Tensors = dict[str, Any]
 _TEMPERATURE = 0.03  # Per feature, for features with a mean square of 1.
+_WEIGHTED = ("symmetry", "collapse", "concept", "retrieval")
 
 
+@keras.saving.register_keras_serializable("laso_tf")
 class LasoModel(keras.Model):
-    """Trains the classifier (and the backbone, if given) with one optimizer and the operators with another.
+    """A linear multi-label classifier and three set operators, on vectors or behind a backbone.
 
     The operators' losses pass through the classifier, but change neither it nor the backbone.
 
     Args:
-        heads: the classifier and the operators.
-        backbone: maps images to vectors. Without one, batches hold stored vectors.
-        loss_weights: of `symmetry`, `collapse`, `concept` and `retrieval`; one with no weight is not computed.
-        concepts: the label-free detectors that the concept loss uses.
+        labels: how many labels there are.
+        length: the length of a vector, if there is no backbone.
+        backbone: a functional model from images to (batch, d) vectors, or to a dictionary with `vector`.
+        operators: a layer of `laso_tf.operators.layers`; by default the hybrid ones, for centred features.
+        symmetry_weight, collapse_weight, retrieval_weight, concept_weight: a loss with none is not computed.
         distillation: how far the set loss's targets move from the labels to the label-space result.
+        concepts: the label-free detectors that the concept loss uses.
 
-    A batch has `a` and `b`, images or vectors, with `a_labels` and `b_labels`.
+    Data:
+        Batches of `(inputs, labels)`, in which rows 0 and 1 are a pair, then rows 2 and 3, and so on.
+        A label is 1, 0, a probability between them, or −1 for unknown.
+
+    Returns:
+        `features`, (batch, d), which the operators combine, and the labels' `logits`, (batch, labels).
+
+    Example:
+        model = LasoModel(labels=20, length=384)
+        model.adapt(vectors, labels)
+        model.compile(optimizer="adam")
+        model.fit(vectors, labels, batch_size=512, epochs=5)
     """
 
     def __init__(
         self,
-        heads: Heads,
+        labels: int,
+        length: int | None = None,
         backbone: keras.Model | None = None,
-        loss_weights: Mapping[str, float] | None = None,
+        operators: Operators | None = None,
+        *,
+        symmetry_weight: float = 1.0,
+        collapse_weight: float = 0.3,
+        retrieval_weight: float = 5.0,
+        concept_weight: float = 0.0,
+        distillation: float = 0.5,
         concepts: Linear | None = None,
-        distillation: float = 0.0,
         **kwargs: Any,
     ) -> None:
         super().__init__(autocast=False, **kwargs)
+        if backbone is not None:
+            length = _vector(backbone.output).shape[-1]
+        if length is None:
+            raise ValueError("Give the `length` of the vectors, or a `backbone`.")
+        self.heads = heads = Heads.create(
+            operators or HybridOperators(forms.usual(signed=True)), length, labels
+        )
         self.standardize, self.classifier, self.operators = heads.standardize, heads.dense, heads.operators
-        self.backbone = backbone
-        self.concepts = concepts
-        self.distillation = distillation
-        self.operator_loss_weights = {
-            "set": 1.0,
-            "restraint": 1.0,
-            **{k: v for k, v in (loss_weights or {}).items() if v},
-        }
+        self.backbone, self.concepts, self.distillation = backbone, concepts, distillation
+        given = (symmetry_weight, collapse_weight, concept_weight, retrieval_weight)
+        self.loss_factors = {"set": 1.0, **{k: v for k, v in zip(_WEIGHTED, given, strict=True) if v}}
         # With a retrieval loss, that decides how long results are. The set loss then gets a free scale and
         # shift of each operation's logits, which leave every ranking as it is.
         self.calibration = None
-        if "retrieval" in self.operator_loss_weights:
+        if retrieval_weight:
             self.calibration = self.add_weight((len(OPERATIONS), 2), "zeros", dtype="float32", autocast=False)
+        names = [
+            "classifier",
+            "operators",
+            *self.loss_factors,
+            *["restraint"] * bool(self.operators.restraint),
+        ]
+        self.trackers = [
+            keras.metrics.Mean(name, "float32") for name in ("loss", *(f"loss/{n}" for n in names))
+        ]
+        if tf.distribute.get_strategy().num_replicas_in_sync > 1:
+            for layer in _batch_norms(self):
+                layer.synchronized = True
         self.built = True
 
-    def compile(self, classifier_optimizer: Any, operator_optimizer: Any) -> None:
-        super().compile(optimizer=None, jit_compile=False)
-        self.optimizers = {"classifier": classifier_optimizer, "operators": operator_optimizer}
-        for part, optimizer in self.optimizers.items():
-            optimizer.build(self.variables_of(part))
+    def adapt(self, vectors: np.ndarray, labels: np.ndarray | Linear, centre: bool = True) -> None:
+        """Starts from (n, d) vectors: finds their scale, solves the classifier, and starts the operators from it.
 
-    def variables_of(self, part: str) -> list[Any]:
-        """What the optimizer of `classifier` or of `operators` updates."""
-        if part == "operators":
-            return self.operators.trainable_variables + [self.calibration] * (self.calibration is not None)
-        return self.classifier.trainable_variables + (
-            self.backbone.trainable_variables if self.backbone else []
+        Args:
+            labels: the vectors' labels or, in their place, a ready classifier of such vectors.
+            centre: False keeps non-negative vectors so, as the paper's operators presume.
+        """
+        self.standardize.adapt(vectors, centre)
+        features = self.heads.embed(vectors)
+        if isinstance(labels, Linear):
+            origin, scale = self.standardize.get_weights()
+            solved = Linear(labels.kernel * scale, labels.logits(origin))
+        else:
+            solved = logistic.fit_tuned(features, labels)
+        self.classifier.set_weights([solved.kernel, solved.bias])
+        self.operators.adapt(features, solved.kernel)
+
+    def compile(
+        self,
+        optimizer: Any = "adam",
+        operator_optimizer: Any = None,
+        run_eagerly: bool = False,
+        steps_per_execution: int = 1,
+    ) -> None:
+        """`optimizer` trains everything, or only the classifier and the backbone if the operators have their own."""
+        super().compile(
+            optimizer, run_eagerly=run_eagerly, steps_per_execution=steps_per_execution, jit_compile=False
         )
+        second = keras.optimizers.get(operator_optimizer)
+        scaled = keras.optimizers.LossScaleOptimizer
+        if second and isinstance(self.optimizer, scaled) and not isinstance(second, scaled):
+            second = scaled(second)
+        self.operator_optimizer = None if second is self.optimizer else second
+        for each, parts in self._duties():
+            each.build(self.variables_of(*parts))
 
-    def call(self, inputs: Any, training: bool = False) -> Any:
-        """Images or vectors to standardised features."""
+    @property
+    def optimizers(self) -> dict[str, Any]:
+        """The optimizer of `classifier` and that of `operators`, which may be one."""
+        return {"classifier": self.optimizer, "operators": self.operator_optimizer or self.optimizer}
+
+    @property
+    def metrics(self) -> list[keras.metrics.Metric]:
+        return list(self.trackers)
+
+    def variables_of(self, *parts: str) -> list[Any]:
+        """The trainable variables of `classifier`, which include the backbone's, or of `operators`."""
+        backbone = self.backbone.trainable_variables if self.backbone else []
+        owned = {
+            "classifier": self.classifier.trainable_variables + backbone,
+            "operators": self.operators.trainable_variables
+            + [self.calibration] * (self.calibration is not None),
+        }
+        return [variable for part in parts for variable in owned[part]]
+
+    def call(self, inputs: Any, training: bool = False) -> Tensors:
         vectors = ops.cast(inputs, "float32")
         if self.backbone is not None:
-            vectors = ops.cast(self.backbone(vectors, training=training)["vector"], "float32")
-        return self.standardize(vectors)
+            vectors = ops.cast(_vector(self.backbone(vectors, training=training)), "float32")
+        features = self.standardize(vectors)
+        return {"features": features, "logits": self.classifier(features)}
 
-    def train_step(self, data: Tensors, train_operators: bool = True) -> Tensors:
+    def train_step(self, data: Any, train_operators: bool = True) -> Tensors:
         """Takes one step, and gives each loss's mean over the global batch."""
-        labels = ops.concatenate([data["a_labels"], data["b_labels"]])
         with tf.GradientTape() as tape:
-            features = self(ops.concatenate([data["a"], data["b"]]), training=True)
-            each = {"classifier": 2 * cross_entropy(self.classifier(features), labels)}
-            if train_operators:
-                each |= self._operator_losses(ops.stop_gradient(features), labels)
-            means = {name: tf.nn.compute_average_loss(values) for name, values in each.items()}
-            if train_operators:
-                weights = self.operator_loss_weights
-                means["operators"] = sum(weights[name] * means[name] for name in weights if name in means)
-            parts = [part for part in self.optimizers if part in means]
+            means = self._mean_losses(data, training=True, with_operators=train_operators)
+            duties = [(each, [part for part in parts if part in means]) for each, parts in self._duties()]
+            duties = [(each, parts) for each, parts in duties if self.variables_of(*parts)]
             # The two losses share no variable, so one backward pass serves both.
-            total = sum(self.optimizers[part].scale_loss(means[part]) for part in parts)
-        gradients = tape.gradient(total, {part: self.variables_of(part) for part in parts})
-        for part in parts:
-            self._apply(part, gradients[part])
-        return tf.distribute.get_replica_context().all_reduce(tf.distribute.ReduceOp.SUM, means)
+            total = sum(each.scale_loss(sum(means[part] for part in parts)) for each, parts in duties)
+        variables = [self.variables_of(*parts) for _, parts in duties]
+        replicas = tf.distribute.get_replica_context()
+        for (optimizer, _), own, gradients in zip(
+            duties, variables, tape.gradient(total, variables), strict=True
+        ):
+            if (
+                isinstance(optimizer, keras.optimizers.LossScaleOptimizer)
+                and replicas.num_replicas_in_sync > 1
+            ):
+                # Keras looks for float16 overflow on one replica only, so all must see the same gradients.
+                gradients = replicas.all_reduce(tf.distribute.ReduceOp.MEAN, gradients)
+            optimizer.apply(gradients, own)
+        return self._track(means, data)
 
-    def _apply(self, part: str, gradients: list[Any]) -> None:
-        optimizer, replicas = self.optimizers[part], tf.distribute.get_replica_context()
-        if isinstance(optimizer, keras.optimizers.LossScaleOptimizer) and replicas.num_replicas_in_sync > 1:
-            # Keras looks for float16 overflow on one replica only, so all must see the same gradients.
-            gradients = replicas.all_reduce(tf.distribute.ReduceOp.MEAN, gradients)
-        optimizer.apply(gradients, self.variables_of(part))
+    def test_step(self, data: Any) -> Tensors:
+        return self._track(self._mean_losses(data, training=False, with_operators=True), data)
 
-    def _operator_losses(self, features: Any, labels: Any) -> Tensors:
+    def get_config(self) -> dict[str, Any]:
+        return {
+            **super().get_config(),
+            **{f"{name}_weight": self.loss_factors.get(name, 0.0) for name in _WEIGHTED},
+            "labels": self.classifier.units,
+            "length": self.heads.length,
+            "distillation": self.distillation,
+            "backbone": keras.saving.serialize_keras_object(self.backbone),
+            "operators": keras.saving.serialize_keras_object(self.operators),
+            "concepts": self.concepts and [self.concepts.kernel.tolist(), self.concepts.bias.tolist()],
+        }
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> "LasoModel":
+        made = {key: keras.saving.deserialize_keras_object(config[key]) for key in ("backbone", "operators")}
+        made["concepts"] = config["concepts"] and Linear(
+            *(np.array(x, np.float32) for x in config["concepts"])
+        )
+        return cls(**config | made)
+
+    def get_compile_config(self) -> dict[str, Any]:
+        names = (
+            ("optimizer", "operator_optimizer", "run_eagerly", "steps_per_execution") if self.compiled else ()
+        )
+        return {name: keras.saving.serialize_keras_object(getattr(self, name)) for name in names}
+
+    def compile_from_config(self, config: dict[str, Any]) -> None:
+        self.compile(**{name: keras.saving.deserialize_keras_object(value) for name, value in config.items()})
+
+    def _duties(self) -> list[tuple[Any, tuple[str, ...]]]:
+        """Each optimizer, with the parts that it trains."""
+        if self.operator_optimizer is None:
+            return [(self.optimizer, ("classifier", "operators"))]
+        return [(optimizer, (part,)) for part, optimizer in self.optimizers.items()]
+
+    def _track(self, means: Tensors, data: Any) -> Tensors:
+        logs = {f"loss/{name}": mean for name, mean in means.items()}
+        logs["loss"] = means["classifier"] + means.get("operators", 0.0)
+        logs = tf.distribute.get_replica_context().all_reduce(tf.distribute.ReduceOp.SUM, logs)
+        trackers = [tracker for tracker in self.trackers if tracker.name in logs]
+        for tracker in trackers:
+            tracker.update_state(logs[tracker.name], sample_weight=tf.shape(data[1])[0])
+        return {tracker.name: logs[tracker.name] for tracker in trackers}
+
+    def _mean_losses(self, data: Any, training: bool, with_operators: bool) -> Tensors:
+        """This replica's share of each loss's mean."""
+        inputs, labels, sample_weight = keras.utils.unpack_x_y_sample_weight(data)
+        if labels is None or labels.shape[1:] != (self.classifier.units,) or sample_weight is not None:
+            raise ValueError(
+                f"A batch must be (inputs, labels), with {self.classifier.units} labels in each row."
+            )
+        # All first images and then all second ones. A last row with no partner is paired with the first.
+        count = tf.shape(labels)[0]
+        firsts = tf.range(0, count, 2)
+        order = tf.concat([firsts, (firsts + 1) % count], axis=0)
+        outputs = self(tf.gather(inputs, order), training=training)
+        labels = ops.cast(tf.gather(labels, order), "float32")
+        each = {"classifier": 2 * cross_entropy(outputs["logits"], labels)}
+        if with_operators:
+            each |= self._operator_losses(ops.stop_gradient(outputs["features"]), labels, training)
+            each["operators"] = each["restraint"] + sum(each[k] * v for k, v in self.loss_factors.items())
+        return {name: tf.nn.compute_average_loss(values) for name, values in each.items()}
+
+    def _operator_losses(self, features: Any, labels: Any, training: bool) -> Tensors:
         """`features` holds all first images and then all second ones, so each pair is used in both orders."""
-        weights, others, penalties = self.operator_loss_weights, _swap_halves(features), []
+        weights, others, penalties = self.loss_factors, _swap_halves(features), []
 
         def operate(operation: str, a: Any, b: Any) -> Any:
-            result = self.operators(a, b, operation=operation, training=True)
+            result = self.operators(a, b, operation=operation, training=training)
             penalties.extend(self.operators.losses)
             return ops.cast(result, "float32")
 
@@ -123,7 +263,7 @@ class LasoModel(keras.Model):
             each["collapse"] = 2 * squared_error(rebuilt, features)
         else:
             results["union"] = operate("union", features, others)
-        expected = {op: combine(op, labels, _swap_halves(labels), ops) for op in OPERATIONS}
+        expected = {op: expected_labels(op, labels, _swap_halves(labels)) for op in OPERATIONS}
         each["set"] = self._set_loss(features, results, expected)
         if "symmetry" in weights:
             commuting = (results["intersection"], results["union"])
@@ -132,8 +272,7 @@ class LasoModel(keras.Model):
             each["concept"] = self._concept_loss(features, results)
         if "retrieval" in weights:
             each["retrieval"] = _retrieval_loss(features, labels, results, expected)
-        if penalties:
-            each["restraint"] = sum(penalties) * ops.ones_like(each["set"])
+        each["restraint"] = sum(penalties) * ops.ones_like(each["set"])
         return each
 
     def _set_loss(self, features: Any, results: Tensors, expected: Tensors) -> Any:
@@ -143,9 +282,8 @@ class LasoModel(keras.Model):
             logits = fixed.logits(results[operation])
             if self.calibration is not None:
                 log_scale, shift = ops.unstack(self.calibration[number])
-                logits = (
-                    logits * ops.exp(10 * log_scale) + 30 * shift
-                )  # Factors that suit Adam's small steps.
+                # The factors suit Adam's small steps.
+                logits = logits * ops.exp(10 * log_scale) + 30 * shift
             in_label_space = forms.on_probabilities(operation, p, _swap_halves(p))
             total += cross_entropy(logits, expected[operation], in_label_space, self.distillation)
         return total
@@ -163,12 +301,31 @@ class LasoModel(keras.Model):
 
 def _retrieval_loss(features: Any, labels: Any, results: Tensors, expected: Tensors) -> Any:
     """Retrieves from the images of the whole global batch, so that the number of devices does not matter."""
-    replicas, count = tf.distribute.get_replica_context(), features.shape[0]
-    total = count * replicas.num_replicas_in_sync
-    images, image_labels = replicas.all_gather([features, labels], axis=0)
-    own = ops.one_hot(replicas.replica_id_in_sync_group * count + tf.range(count), total)
+    replicas, count = tf.distribute.get_replica_context(), tf.shape(features)[0]
+    images, image_labels, first = features, labels, 0
+    if replicas.num_replicas_in_sync > 1:
+        images, image_labels, counts = replicas.all_gather([features, labels, count[None]], axis=0)
+        first = tf.reduce_sum(counts[: replicas.replica_id_in_sync_group])
+    own = tf.one_hot(first + tf.range(count), tf.shape(images)[0])
     left_out = own + _swap_halves(own)
     return sum(retrieval_miss(results[op], expected[op], images, image_labels, left_out) for op in OPERATIONS)
+
+
+def expected_labels(operation: str, a: Any, b: Any) -> Any:
+    """`labels.combine` for tensors whose known labels may be probabilities."""
+    known = ops.not_equal(a, UNKNOWN) & ops.not_equal(b, UNKNOWN)
+    return ops.where(known, forms.on_probabilities(operation, a, b), combine(operation, a, b, ops))
+
+
+def _vector(outputs: Any) -> Any:
+    return outputs["vector"] if isinstance(outputs, dict) else outputs
+
+
+def _batch_norms(layer: keras.layers.Layer) -> Iterator[keras.layers.BatchNormalization]:
+    if isinstance(layer, keras.layers.BatchNormalization):
+        yield layer
+    for inner in layer.networks.values() if isinstance(layer, MlpOperators) else getattr(layer, "layers", ()):
+        yield from _batch_norms(inner)
 
 
 def _swap_halves(tensor: Any) -> Any:
@@ -181,7 +338,7 @@ def cross_entropy(logits: Any, labels: Any, teacher: Any = 0.0, trust: float = 0
 
     The targets are the labels, moved the share `trust` of the way to the `teacher`'s probabilities.
     """
-    targets = (1 - trust) * ops.cast(ops.equal(labels, PRESENT), logits.dtype) + trust * teacher
+    targets = (1 - trust) * ops.relu(labels) + trust * teacher
     each = soft_cross_entropy(logits, targets)
     return ops.sum(ops.where(ops.equal(labels, UNKNOWN), 0.0, each), axis=-1)
 
@@ -205,7 +362,7 @@ def retrieval_miss(results: Any, expected: Any, images: Any, labels: Any, left_o
         left_out: (batch, images), 1 for the two images that a result was made from.
     """
     (wanted, wanted_known), (held, held_known) = (
-        (ops.cast(ops.equal(x, PRESENT), "float32"), ops.cast(ops.not_equal(x, UNKNOWN), "float32"))
+        (ops.relu(x), ops.cast(ops.not_equal(x, UNKNOWN), "float32"))
         for x in (expected, ops.transpose(labels))
     )
     both = wanted @ held
@@ -213,3 +370,41 @@ def retrieval_miss(results: Any, expected: Any, images: Any, labels: Any, left_o
     closeness = results @ ops.transpose(images) - ops.sum(ops.square(images), axis=-1) / 2
     chances = ops.softmax(closeness / (_TEMPERATURE * results.shape[-1]) - 1e4 * left_out)
     return 1 - ops.sum(chances * iou, axis=-1)
+
+
+@keras.saving.register_keras_serializable("laso_tf")
+class FusedAdam(keras.optimizers.Adam):
+    """The same state and formula as Keras's Adam, without its dozen passes over every variable.
+
+    It takes dense gradients only, and has no `amsgrad`.
+    """
+
+    def build(self, variables: list[Any]) -> None:
+        if self.built:
+            return
+        super().build(variables)
+        moments = self.variables[len(self.variables) - 2 * len(variables) :]  # Two for each, in their order.
+        copies = tf.distribute.get_strategy().experimental_local_results
+        by_copy = {
+            copy.ref(): pair
+            for variable, *both in zip(variables, moments[::2], moments[1::2], strict=True)
+            for copy, *pair in zip(*(copies(each.value) for each in (variable, *both)), strict=True)
+        }
+        self._moments_of = by_copy.__getitem__  # Not the dictionary, which Keras would try to track and save.
+
+    def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
+        """`variable` is one device's copy."""
+        first, second = self._moments_of(variable.ref())
+        step = tf.cast(self.iterations + 1, variable.dtype)
+        tf.raw_ops.ResourceApplyAdam(
+            var=variable.handle,
+            m=first.handle,
+            v=second.handle,
+            beta1_power=self.beta_1**step,
+            beta2_power=self.beta_2**step,
+            lr=tf.cast(learning_rate, variable.dtype),
+            beta1=self.beta_1,
+            beta2=self.beta_2,
+            epsilon=self.epsilon,
+            grad=gradient,
+        )

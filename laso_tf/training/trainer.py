@@ -2,14 +2,11 @@
 
 import contextlib
 import dataclasses
-import functools
-import glob
 import os
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-import filelock
 import keras
 import numpy as np
 import scipy.special
@@ -25,22 +22,19 @@ from laso_tf.data.dataset import Dataset
 from laso_tf.data.labels import PRESENT, UNKNOWN
 from laso_tf.data.split import Split
 from laso_tf.errors import UserError
-from laso_tf.evaluation import logistic, protocols
-from laso_tf.operators.layers import MlpOperators
+from laso_tf.evaluation import examples, logistic, protocols
 from laso_tf.runs import run as files
 from laso_tf.runs.config import RunConfig
-from laso_tf.runs.heads import Heads
+from laso_tf.runs.heads import Heads, make_operators
 from laso_tf.runs.partition import Partition, partition
 from laso_tf.runs.run import MANIFEST, Run
 from laso_tf.training import concepts, loop
-from laso_tf.training.adam import FusedAdam
 from laso_tf.training.batches import Batches
-from laso_tf.training.callbacks import Checkpointer, Logger, Monitor, RateSchedule
-from laso_tf.training.model import LasoModel
+from laso_tf.training.callbacks import Logger, Monitor, RateSchedule
+from laso_tf.training.model import FusedAdam, LasoModel
 
 LOGS = "logs"
 _MONITORED_IMAGES = 600
-_LOCK = ".lock"
 
 
 def train(
@@ -49,8 +43,12 @@ def train(
     output: str,
     store: FeatureStore | None = None,
     cluster: Cluster | None = None,
+    callbacks: Sequence[keras.callbacks.Callback] = (),
 ) -> Run:
-    """Trains on the dataset `data` into the folder `output`. Of several workers, only the chief writes."""
+    """Trains on the dataset `data` into the folder `output`, with any further Keras `callbacks`.
+
+    Of several workers, only the chief writes the run and measures it.
+    """
     cluster, store, dataset = cluster or Cluster.detect(), store or FeatureStore(), Dataset.open(data)
     groups = (config.shard_groups or cluster.workers) if config.joint else 1
     if config.batch_size % cluster.replicas or config.batch_size % groups:
@@ -59,7 +57,7 @@ def train(
         )
     existing_run(output, config, dataset.fingerprint)  # Refuses before anything is read or written.
     parts = partition(dataset, config)
-    with locked(output) if cluster.is_chief else contextlib.nullcontext():
+    with storage.locked(output) if cluster.is_chief else contextlib.nullcontext():
         run = existing_run(output, config, dataset.fingerprint) or Run.plan(output, config, dataset, parts)
         if run.finished:
             progress.note(f"{output} is already trained.")
@@ -68,16 +66,21 @@ def train(
             f"Training on {len(parts.seen_training)} of {len(parts.training)} images, with {len(run.seen)} seen "
             f"labels and {len(run.unseen)} unseen."
         )
-        model, heads, position = _fit(run, parts, store, cluster, groups)
+        model, position = _fit(run, parts, store, cluster, groups, callbacks)
         if cluster.is_chief:
-            run = _finish(dataclasses.replace(run, history=position.history), parts, store, model, heads)
+            run = _finish(dataclasses.replace(run, history=position.history), parts, store, model)
         cluster.exchange()
     return run
 
 
 def _fit(
-    run: Run, parts: Partition, store: FeatureStore, cluster: Cluster, groups: int
-) -> tuple[LasoModel, Heads, loop.Position]:
+    run: Run,
+    parts: Partition,
+    store: FeatureStore,
+    cluster: Cluster,
+    groups: int,
+    extra: Sequence[keras.callbacks.Callback],
+) -> tuple[LasoModel, loop.Position]:
     config, split = run.config, parts.seen_training
     if cluster.is_chief:
         run.save()  # First: a folder with other files and no manifest would be refused on resuming.
@@ -86,7 +89,7 @@ def _fit(
     cluster.exchange()
     extractor = None if config.joint else Extractor(run.backbone, store)
     vectors = extractor.shared(cluster).vectors(split.images) if extractor else None
-    model, heads = assemble(config, cluster, split, vectors, extractor)
+    model = assemble(config, cluster, split, vectors, extractor)
     position = loop.restore_checkpoint(run.file(loop.CHECKPOINT), model)
     if not cluster.agree(position.step):
         raise UserError(
@@ -95,43 +98,43 @@ def _fit(
     timetable = loop.Timetable.of(config, len(split))
     if position.step:
         progress.note(f"Resuming at step {position.step} of {timetable.total}.")
-    callbacks: list[keras.callbacks.Callback] = [RateSchedule(config, timetable, position)]
+    schedule = RateSchedule(
+        config.initial_rates, config.schedule, config.patience, timetable.operators_start, position.plateaus
+    )
+    callbacks = [schedule, *extra]
     with contextlib.ExitStack() as stack:
         if cluster.is_chief:
             writer = stack.enter_context(contextlib.closing(tf.summary.create_file_writer(run.file(LOGS))))
-            rows = np.random.default_rng(0).permutation(len(parts.monitoring))[:_MONITORED_IMAGES]
-            watched = parts.monitoring.take(rows).with_labels(parts.seen)
+            callbacks.insert(1, _monitor(run, parts, extractor, writer))
             callbacks += [
-                Monitor(
-                    heads, watched, run.seen, _current_features(model, heads, watched, extractor), writer
-                ),
-                Logger(position, writer),
-                Checkpointer(run.file(loop.CHECKPOINT), position),
+                Logger(position.history, writer),
+                loop.Checkpointer(run.file(loop.CHECKPOINT), position),
             ]
         loop.run(model, cluster, Batches(split, vectors, config, groups), timetable, position, callbacks)
-    return model, heads, position
+    return model, position
 
 
-def _current_features(
-    model: LasoModel, heads: Heads, split: Split, extractor: Extractor | None
-) -> Callable[[], np.ndarray]:
+def _monitor(run: Run, parts: Partition, extractor: Extractor | None, writer: Any) -> Monitor:
+    rows = np.random.default_rng(0).permutation(len(parts.monitoring))[:_MONITORED_IMAGES]
+    split = parts.monitoring.take(rows).with_labels(parts.seen)
+
+    def show(epoch: int, operation: str, retrievals: np.ndarray) -> None:
+        picture = examples.draw(split, run.seen, [(operation, row) for row in retrievals])
+        with writer.as_default():
+            tf.summary.image(f"retrieval/{operation}", np.asarray(picture)[None], step=epoch + 1)
+
     if extractor:
-        return functools.partial(heads.embed, extractor.vectors(split.images))
-    assert model.backbone is not None
-    pixels = np.stack([images.load(image.read(), model.backbone.input_shape[1]) for image in split.images])
-    spec = tf.TensorSpec((None, *pixels.shape[1:]), tf.uint8)
-    forward = tf.function(lambda batch: model(batch), input_signature=[spec], autograph=False)
-    return lambda: np.concatenate(
-        [forward(pixels[start : start + 50]) for start in range(0, len(pixels), 50)]
-    )
+        return Monitor(extractor.vectors(split.images), split.labels, show)
+    pixels = [images.load(image.read(), run.backbone.image_size) for image in split.images]
+    return Monitor(np.stack(pixels), split.labels, show)
 
 
-def _finish(run: Run, parts: Partition, store: FeatureStore, model: LasoModel, heads: Heads) -> Run:
+def _finish(run: Run, parts: Partition, store: FeatureStore, model: LasoModel) -> Run:
     """Saves the model. Only then are images with unseen labels read, to fit the classifier that scores them."""
-    save_heads(run.file(files.MODEL), heads, run.config)
+    save_heads(run.file(files.MODEL), model.heads, run.config)
     if run.config.joint:
         save_backbone(run.file(files.BACKBONE), model.backbone, run.config)
-    features = heads.embed(Extractor(run.backbone, store).vectors(parts.training.images))
+    features = model.heads.embed(Extractor(run.backbone, store).vectors(parts.training.images))
     if run.unseen:
         unseen = logistic.fit_tuned(features, parts.training.labels[:, parts.unseen])
         storage.write_arrays(
@@ -145,45 +148,41 @@ def _finish(run: Run, parts: Partition, store: FeatureStore, model: LasoModel, h
 
 def assemble(
     config: RunConfig, cluster: Cluster, split: Split, vectors: np.ndarray | None, extractor: Extractor | None
-) -> tuple[LasoModel, Heads]:
+) -> LasoModel:
     """A compiled model at step 0, for the images of `split`. Joint training has no `vectors` or `extractor`."""
-    labels, detectors = split.labels, None
+    labels = split.labels
     keras.utils.set_random_seed(config.seed)
     with cluster.strategy.scope(), _dtype_policy(config.precision):
-        backbone: Any = config.initial_backbone().build() if config.joint else None
-        length = backbone.output["vector"].shape[-1] if vectors is None else vectors.shape[1]
-        heads = Heads.create(config, length, labels.shape[1])
+        model = LasoModel(
+            labels.shape[1],
+            None if vectors is None else vectors.shape[1],
+            config.initial_backbone().build() if config.joint else None,
+            make_operators(config),
+            symmetry_weight=config.symmetry_weight,
+            collapse_weight=config.collapse_weight,
+            retrieval_weight=config.retrieval_weight,
+            concept_weight=config.concept_weight,
+            distillation=config.distillation,
+        )
         if vectors is None or extractor is None:
             rate = (labels == PRESENT).sum(axis=0) / (labels != UNKNOWN).sum(axis=0)
-            heads.dense.set_weights([heads.classifier.kernel * 0.1, scipy.special.logit(rate)])
+            model.classifier.set_weights([model.heads.classifier.kernel * 0.1, scipy.special.logit(rate)])
         else:
-            heads.standardize.adapt(vectors, config.signed)
-            features = heads.embed(vectors)
-            solved = logistic.fit_tuned(features, labels)
-            heads.dense.set_weights([solved.kernel, solved.bias])
-            heads.operators.adapt(features, solved.kernel)
+            model.adapt(vectors, labels, centre=config.signed)
             if config.concept_weight:
-                detectors = concepts.find(
-                    features,
+                model.concepts = concepts.find(
+                    model.heads.embed(vectors),
                     lambda rows: extractor.patches(split.take(rows).images),
                     config.concepts,
                     config.seed,
                 )
-        weights = {
-            name: getattr(config, f"{name}_weight")
-            for name in ("symmetry", "collapse", "concept", "retrieval")
-        }
-        model = LasoModel(heads, backbone, weights, detectors, config.distillation)
-        for layer in _sublayers(model):
-            if isinstance(layer, keras.layers.BatchNormalization):
-                layer.synchronized = cluster.replicas > 1
-        model.compile(*(_optimizer(rate, config.precision) for rate in config.initial_rates.values()))
-    return model, heads
+        model.compile(*(FusedAdam(rate, beta_1=0.9, beta_2=0.999) for rate in config.initial_rates.values()))
+    return model
 
 
 def save_heads(path: str, heads: Heads, config: RunConfig) -> None:
     """Saves a copy in float32 and free of the strategy, however it was trained."""
-    copy = Heads.create(config, heads.length, heads.dense.units)
+    copy = Heads.create(make_operators(config), heads.length, heads.dense.units)
     copy.model.set_weights(heads.model.get_weights())
     _save(path, copy.model)
 
@@ -205,18 +204,6 @@ def _save(path: str, model: keras.Model) -> None:
         storage.write_bytes(path, storage.read_bytes(local))
 
 
-def _optimizer(rate: float, precision: str) -> Any:
-    adam = FusedAdam(rate, beta_1=0.9, beta_2=0.999)
-    return keras.optimizers.LossScaleOptimizer(adam) if precision == "mixed_float16" else adam
-
-
-def _sublayers(model: keras.Model) -> Iterator[keras.layers.Layer]:
-    for layer in model.layers:
-        if isinstance(layer, MlpOperators):
-            yield from (inner for network in layer.networks.values() for inner in network.layers)
-        yield from _sublayers(layer) if isinstance(layer, keras.Model) else [layer]
-
-
 @contextlib.contextmanager
 def _dtype_policy(name: str) -> Iterator[None]:
     previous = keras.config.dtype_policy()
@@ -229,11 +216,13 @@ def _dtype_policy(name: str) -> Iterator[None]:
 
 def existing_run(path: str, config: RunConfig, fingerprint: str) -> Run | None:
     """The run to resume, if there is one. It must have the same flags and the same data."""
+
+    def is_run(folder: str) -> bool:  # In a bucket, a manifest that is being written has a longer name.
+        names = storage.list_folder(folder)
+        return MANIFEST in names or all(name.startswith((".", MANIFEST)) for name in names)
+
+    storage.check_output(path, is_run, "a run", is_folder=True)
     if not storage.exists(os.path.join(path, MANIFEST)):
-        if storage.exists(path) and (names := _foreign_files(path)):
-            raise UserError(
-                f"{path} holds other files ({names[0]}). Choose a new or empty folder as --output."
-            )
         return None
     run = Run.open(path, unfinished=True)
     before, now = dataclasses.asdict(run.config), dataclasses.asdict(config)
@@ -247,30 +236,3 @@ def existing_run(path: str, config: RunConfig, fingerprint: str) -> Run | None:
     if run.data["fingerprint"] != fingerprint:
         raise UserError(f"{path} holds a run on other data ({run.data['path']}). Choose a new --output.")
     return run
-
-
-@contextlib.contextmanager
-def locked(path: str) -> Iterator[None]:
-    """Holds the folder until the process ends, however it ends. Buckets have no locks."""
-    if storage.is_remote(path):
-        yield
-        return
-    os.makedirs(path, exist_ok=True)
-    lock = filelock.FileLock(os.path.join(path, _LOCK))
-    try:
-        lock.acquire(blocking=False)
-    except filelock.Timeout:
-        raise UserError(
-            f"Another process is training {path}. Wait for it, or choose a new --output."
-        ) from None
-    try:
-        for pattern in ("run.json.*", "*.keras.*", "*.npz.*", "checkpoints/*"):  # Writes that were killed.
-            for partial in glob.glob(os.path.join(glob.escape(path), pattern + ".partial")):
-                os.remove(partial)
-        yield
-    finally:
-        lock.release()
-
-
-def _foreign_files(path: str) -> list[str]:
-    return [name for name in storage.list_folder(path) if not name.startswith((".", MANIFEST))]

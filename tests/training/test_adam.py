@@ -4,7 +4,7 @@ import pytest
 import tensorflow as tf
 
 from laso_tf.cluster import Cluster
-from laso_tf.training.adam import FusedAdam
+from laso_tf.training.model import FusedAdam
 
 
 def state_after_five_steps(kind, devices):

@@ -24,7 +24,7 @@ def train(scene_data, trained_run):
         split, cluster = partition(scene_data, settings).seen_training, Cluster.of_cpus(devices)
         extractor = None if settings.joint else Extractor(trained_run.backbone)
         vectors = extractor.vectors(split.images) if extractor else None
-        model, _ = trainer.assemble(settings, cluster, split, vectors, extractor)
+        model = trainer.assemble(settings, cluster, split, vectors, extractor)
         with cluster.strategy.scope():
             optimizers = [keras.optimizers.SGD(0.01) for _ in range(2)]
             if settings.precision == "mixed_float16":
@@ -36,15 +36,15 @@ def train(scene_data, trained_run):
             optimizers[0].scale_loss = lambda loss: 0 * loss
         before = {part: [v.numpy() for v in model.variables_of(part)] for part in model.optimizers}
         batches = Batches(split, vectors, settings)
-        position = Position()
-        loop.run(model, cluster, batches, Timetable(100, 0, steps), position, [])
+        position, history = Position(), keras.callbacks.History()
+        loop.run(model, cluster, batches, Timetable(steps, 0, steps), position, [history])
         moved = {
             part: np.concatenate(
                 [(v.numpy() - old).ravel() for v, old in zip(model.variables_of(part), olds, strict=True)]
             )
             for part, olds in before.items()
         }
-        return moved, position.sums
+        return moved, {name[5:]: values[0] for name, values in history.history.items() if name != "loss"}
 
     return run
 
@@ -92,12 +92,11 @@ def test_bfloat16_follows_float32(train):
 
 
 def test_each_optimizer_has_its_own_plateau():
-    settings, position = config(schedule="plateau", patience=2, joint=True), Position(step=1)
-    schedule = RateSchedule(settings, Timetable(1, 0, 10), position)
+    schedule = RateSchedule({"classifier": 1e-3, "operators": 1e-3}, "plateau", patience=2)
     for epoch, (classifier, operators) in enumerate([(5, 5), (4, 6), (3, 5), (2, 7), (3, 7)]):
         schedule.on_epoch_end(epoch, {"loss/classifier": classifier, "loss/operators": operators})
-    assert schedule.rate("classifier", 5) == 1e-3
-    assert schedule.rate("operators", 5) == pytest.approx(1e-3 * 0.3**2)
+    assert schedule.rate("classifier") == 1e-3
+    assert schedule.rate("operators") == pytest.approx(1e-3 * 0.3**2)
 
 
 def test_shard_groups_read_apart(scene_data):

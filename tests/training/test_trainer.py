@@ -1,7 +1,7 @@
 import dataclasses
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
-import filelock
 import numpy as np
 import pytest
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
@@ -12,7 +12,7 @@ from laso_tf.data.dataset import write_dataset
 from laso_tf.data.records import Record
 from laso_tf.errors import UserError
 from laso_tf.runs.run import Run
-from laso_tf.training import callbacks, loop, trainer
+from laso_tf.training import loop, trainer
 from laso_tf.training.batches import Batches
 from tests.examples import FROZEN, config
 
@@ -56,12 +56,12 @@ def test_a_run_stopped_within_an_epoch_ends_as_an_uninterrupted_one(
     joint_run, scene_data, tmp_path, monkeypatch
 ):
     def stop_at_step_six(self, batch, logs=None):
-        if batch == 6:
+        if self._position.step == 6:
             self._save()
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(callbacks.Checkpointer, "on_train_batch_begin", stop_at_step_six)
+        patch.setattr(loop.Checkpointer, "on_train_batch_begin", stop_at_step_six)
         trainer.train(JOINT, scene_data.path, str(tmp_path))
     with pytest.raises(UserError, match="has not finished"):
         Run.open(str(tmp_path))
@@ -103,8 +103,12 @@ def test_a_run_stopped_right_after_saving_its_backbone_resumes(
 def test_refusals(trained_run, scene_data, tmp_path):
     with pytest.raises(UserError, match="--width was 32, not 33"):
         trainer.train(config(width=33), scene_data.path, trained_run.path)
-    with filelock.FileLock(tmp_path / ".lock"), pytest.raises(UserError, match="Another process"):
-        trainer.train(FROZEN, scene_data.path, str(tmp_path))
+    with (
+        storage.locked(str(tmp_path)),
+        ThreadPoolExecutor() as other,
+        pytest.raises(UserError, match="Another"),
+    ):
+        other.submit(trainer.train, FROZEN, scene_data.path, str(tmp_path)).result()
     with pytest.raises(UserError, match="Did you mean 'red ring'"):
         trainer.train(config(unseen=("red rings",)), scene_data.path, str(tmp_path))
     with pytest.raises(UserError, match="holds other files"):

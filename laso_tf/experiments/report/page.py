@@ -23,8 +23,7 @@ _SIDE = 180
 
 
 def write(runs: Sequence[Run], path: str) -> None:
-    if storage.exists(path) and _MARK not in storage.read_bytes(path):
-        raise UserError(f"{path} exists and is not a report. Give another file as --output.")
+    storage.check_output(path, lambda found: _MARK in storage.read_bytes(found), "a report", is_folder=False)
     for run in runs:
         if not storage.exists(run.file(results.EVALUATE)):
             progress.note(f"{run.path} has no scores yet. `laso evaluate --run={run.path}` adds them.")
