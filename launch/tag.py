@@ -3,6 +3,7 @@
 laso tag --tagger=tagger --images=photos --output=tags.csv
 """
 
+import io
 import sys
 
 from absl import flags
@@ -17,7 +18,11 @@ _OUTPUT = flags.DEFINE_string(
 _FORMAT = flags.DEFINE_enum(
     "format", None, ["csv", "jsonl", "coco", "label_studio"], "The output's format; by default its name says."
 )
-_XMP = flags.DEFINE_bool("xmp", False, "Add the labels as keywords to XMP sidecars beside the photos.")
+_DOCUMENT_ROOT = flags.DEFINE_string(
+    "document_root", None, "For Label Studio: the folder that it serves local files from."
+)
+_XMP = flags.DEFINE_bool("xmp", False, "Keep the labels as keywords in XMP sidecars beside the photos.")
+_DRY_RUN = flags.DEFINE_bool("dry_run", False, "Write no file, and show how each sidecar would change.")
 _GALLERY = flags.DEFINE_string("gallery", None, "An .html page to write, with each label's images.")
 _TRUTH = flags.DEFINE_string(
     "truth", None, "True labels to score against: anything that `laso convert` reads."
@@ -30,13 +35,24 @@ def main() -> None:
     from laso_tf.tagging.job import Job, Request
 
     request = Request(
-        _TAGGER.value, _IMAGES.value, _OUTPUT.value, _FORMAT.value, _XMP.value, _GALLERY.value, _TRUTH.value
+        tagger=_TAGGER.value,
+        images=_IMAGES.value,
+        output=_OUTPUT.value,
+        format=_FORMAT.value,
+        xmp=_XMP.value,
+        gallery=_GALLERY.value,
+        truth=_TRUTH.value,
+        dry_run=_DRY_RUN.value,
+        document_root=_DOCUMENT_ROOT.value,
     )
-    sys.stdout.reconfigure(errors="surrogateescape")  # type: ignore[union-attr]  # File names need not be UTF-8.
+    if request.prints_tags and isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
+        sys.stdout.reconfigure(
+            encoding="utf-8", errors="backslashreplace", newline=""
+        )  # As --output has them.
     job = Job(request, _open_store())
     print(job.run(), file=sys.stderr if request.prints_tags else sys.stdout)
     if job.sidecars_failed:
-        raise UserError(f"{job.sidecars_failed:,} sidecar(s) did not get their keywords, as named above.")
+        raise UserError(f"{job.sidecars_failed:,} photo(s) did not get their keywords, as named above.")
 
 
 if __name__ == "__main__":

@@ -8,15 +8,16 @@ import sys
 from collections.abc import Generator
 from typing import TYPE_CHECKING
 
-from laso_tf import progress, quiet
+from laso_tf import progress, quiet, storage
 from laso_tf.backbones.extractor import Extractor
 from laso_tf.backbones.store import FeatureStore
 from laso_tf.data import sources
 from laso_tf.data.dataset import is_dataset
 from laso_tf.errors import UserError
 from laso_tf.table import Table
-from laso_tf.tagging import folder, gallery, outputs, stream, xmp
+from laso_tf.tagging import folder, gallery, outputs, stream
 from laso_tf.tagging.gallery import Showcase
+from laso_tf.tagging.sidecars import Change, Library
 from laso_tf.tagging.stream import Tags
 from laso_tf.tagging.truth import Truth
 
@@ -35,6 +36,12 @@ class Request:
     xmp: bool = False
     gallery: str | None = None
     truth: str | None = None
+    dry_run: bool = False
+    document_root: str | None = None
+
+    @property
+    def files(self) -> list[str]:
+        return [path for path in (self.output, self.gallery) if path]
 
     @property
     def prints_tags(self) -> bool:
@@ -46,9 +53,11 @@ class Job:
 
     def __init__(self, request: Request, store: FeatureStore) -> None:
         self.request, self.cluster = request, _cluster()
-        self.format = outputs.choose(request.format, request.output)
+        is_for_studio = request.format == "label_studio"
+        self.root = outputs.document_root(request.images, request.document_root) if is_for_studio else ""
+        self.format = outputs.choose(request.format, request.output, self.root)
         if request.output:
-            outputs.check(request.output, [known.signature for known in outputs.FORMATS.values()])
+            outputs.check_table(request.output)
         if request.gallery:
             gallery.check_output(request.gallery)
         if request.xmp and is_dataset(request.images):
@@ -66,7 +75,10 @@ class Job:
         self.truth = Truth.read(request.truth, request.images, self.tagger) if request.truth else None
         self.showcase = Showcase(self.tagger) if request.gallery else None
         self.counts = collections.Counter[str]()
-        self.tagged = self.bare = self.sidecars_changed = self.sidecars_failed = 0
+        self.tagged = self.bare = self.sidecars_failed = 0
+        self.library = Library.of(self.tagger) if request.xmp else None
+        self.sidecars: set[str] = set()
+        self.keywords = collections.Counter[str]()
 
     def run(self) -> str:
         """Writes the outputs, and gives a summary. Of several workers, only the chief writes."""
@@ -84,17 +96,21 @@ class Job:
 
     def _write(self) -> None:
         request, cache = self.request, self.extractor.store.folder
-        with contextlib.closing(self._tags()) as tags:  # If writing fails, no more images are begun.
-            if request.output:
-                with outputs.writing(request.output, cache) as file:
-                    self.format.write(file, self.tagger.labels, tags)
+        with contextlib.ExitStack() as stack:
+            for path in () if request.dry_run else request.files:
+                stack.enter_context(storage.locked(path))
+            tags = stack.enter_context(
+                contextlib.closing(self._tags())
+            )  # If writing fails, no more are begun.
+            if request.output and not request.dry_run:
+                outputs.write_table(request.output, self.tagger.labels, tags, self.format, cache)
             elif request.prints_tags:
                 self.format.write(sys.stdout, self.tagger.labels, tags)
             else:
                 collections.deque(tags, maxlen=0)
-        if request.gallery and self.showcase:
-            sections = self.showcase.sections(self.extractor, self.counts, self.tagged)
-            gallery.write(request.gallery, f"Tags of {request.images}", sections, cache)
+            if request.gallery and self.showcase and not request.dry_run:
+                sections = self.showcase.sections(self.extractor, self.counts, self.tagged)
+                gallery.write(request.gallery, f"Tags of {request.images}", sections, cache)
 
     def _tags(self) -> Generator[Tags, None, None]:
         for tags in stream.stream(self.tagger, self.images, self.shared_extractor, stream.note_skipped):
@@ -105,25 +121,25 @@ class Job:
                 self.truth.add(tags)
             if self.showcase:
                 self.showcase.add(tags)
-            if self.request.xmp and tags.labels:
-                self._write_sidecars(tags)
+            if self.library:
+                self._report(self.library.update(tags.source, tags.labels, self.request.dry_run))
             yield tags
         if not self.tagged:
             raise UserError(
                 f"No file of {self.request.images} could be read as an image, so nothing was written."
             )
 
-    def _write_sidecars(self, tags: Tags) -> None:
-        for path in xmp.sidecars(tags.source.path):
-            try:
-                self.sidecars_changed += xmp.add_keywords(path, tags.labels)
-            except (UserError, OSError) as error:
-                self.sidecars_failed += 1
-                progress.note(
-                    f"{path} cannot be written ({error.strerror})."
-                    if isinstance(error, OSError)
-                    else str(error)
-                )
+    def _report(self, changes: list[Change]) -> None:
+        for change in changes:
+            self.sidecars_failed += bool(change.fault)
+            self.sidecars.update([change.sidecar] if change.is_written else [])
+            self.keywords.update(
+                added=len(change.added), removed=len(change.removed), withheld=len(change.withheld)
+            )
+            if change.fault or (self.request.dry_run and self.request.prints_tags):
+                progress.note(str(change))
+            elif self.request.dry_run:
+                print(change)
 
     def _summary(self) -> str:
         title = f"Tagged {self.tagged:,} images, of which {self.bare:,} got no label."
@@ -132,9 +148,23 @@ class Job:
         counts = [[label, f"{self.counts[label]:,}"] for label in self.tagger.labels]
         parts = [str(Table(title, ["label", "images"], counts))]
         parts += [self.truth.report()] if self.truth else []
-        parts += [f"Added keywords to {self.sidecars_changed:,} sidecars."] if self.request.xmp else []
-        parts += [f"Saved {path}" for path in (self.request.output, self.request.gallery) if path]
+        parts += [self._keywords_summary()] if self.request.xmp else []
+        parts += [
+            f"{'Would save' if self.request.dry_run else 'Saved'} {path}" for path in self.request.files
+        ]
+        parts += [f"Start Label Studio with {outputs.DOCUMENT_ROOT}={self.root}"] if self.root else []
         return "\n".join(parts)
+
+    def _keywords_summary(self) -> str:
+        summary = (
+            f"{'Would write' if self.request.dry_run else 'Wrote'} to {len(self.sidecars):,} sidecars: "
+            f"{self.keywords['added']:,} keywords added and {self.keywords['removed']:,} removed."
+        )
+        if withheld := self.keywords["withheld"]:
+            summary += (
+                f" {withheld:,} that you deleted stay deleted; `laso teach --sidecars` learns from them."
+            )
+        return summary
 
 
 def _cluster() -> "Cluster | None":

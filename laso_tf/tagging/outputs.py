@@ -8,7 +8,7 @@ under another name. Any other is refused.
 import contextlib
 import csv
 import dataclasses
-import glob
+import functools
 import hashlib
 import io
 import itertools
@@ -21,29 +21,56 @@ import struct
 import tempfile
 import urllib.parse
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from typing import Any, TextIO
+from typing import TYPE_CHECKING, Any, TextIO
 
 from PIL import ExifTags, Image
 
 from laso_tf import progress, storage
+from laso_tf.backbones.store import default_folder
+from laso_tf.data import listing
 from laso_tf.data.readers.cells import escape_cell, join_labels
 from laso_tf.data.readers.columns import SCORE_PREFIX
+from laso_tf.data.refs import ImageRef
 from laso_tf.errors import UserError
-from laso_tf.tagging.stream import Tags
+
+if TYPE_CHECKING:
+    from laso_tf.tagging.stream import Tags
 
 WRITER = "laso tag"
+DOCUMENT_ROOT = "LABEL_STUDIO_LOCAL_FILES_DOCUMENT_ROOT"
 
 
 @dataclasses.dataclass(frozen=True)
 class Format:
     """`signature` is a pattern for the start of such a file as `write` makes it."""
 
-    write: Callable[[TextIO, Sequence[str], Iterable[Tags]], None]
+    write: Callable[[TextIO, Sequence[str], Iterable["Tags"]], None]
     suffixes: tuple[str, ...]
     signature: bytes
 
 
-def choose(name: str | None, output: str | None) -> Format:
+def write_table(
+    path: str,
+    labels: Sequence[str],
+    tags: Iterable["Tags"],
+    format: Format | None = None,
+    cache_folder: str | None = None,
+) -> None:
+    """Writes a file whole or not at all, in the format that its name says unless one is given."""
+    format = format or choose(None, path)
+    with storage.locked(path):
+        check_table(path)
+        with writing(path, cache_folder or default_folder()) as file:
+            format.write(file, labels, tags)
+
+
+def check_table(path: str) -> None:
+    check(path, [known.signature for known in FORMATS.values()])
+
+
+def choose(name: str | None, output: str | None, document_root: str = os.curdir) -> Format:
+    if name == "label_studio":
+        return dataclasses.replace(FORMATS[name], write=functools.partial(_label_studio, root=document_root))
     if name:
         return FORMATS[name]
     suffix = os.path.splitext(output)[1].lower() if output else ".csv"
@@ -56,7 +83,25 @@ def choose(name: str | None, output: str | None) -> Format:
     )
 
 
-def _csv(file: TextIO, labels: Sequence[str], images: Iterable[Tags]) -> None:
+def document_root(images: str, given: str | None) -> str:
+    """The folder that Label Studio's addresses start from: as given, else the current one if it can be."""
+    given = (
+        given or os.environ.get(DOCUMENT_ROOT) or os.environ.get(DOCUMENT_ROOT.removeprefix("LABEL_STUDIO_"))
+    )
+    root = given or os.curdir
+    for resolve in (os.path.abspath, os.path.realpath):
+        if listing.is_inside(resolve(images), resolve(root)):
+            return resolve(root)
+    if given:
+        raise UserError(
+            f"{images} is not under Label Studio's document root, {given}, so it could not show them. "
+            "Move them there, or give another --document_root."
+        )
+    folder = os.path.abspath(images) if os.path.isdir(images) else os.path.dirname(os.path.abspath(images))
+    return os.path.dirname(folder)  # Label Studio does not serve the root itself as a storage.
+
+
+def _csv(file: TextIO, labels: Sequence[str], images: Iterable["Tags"]) -> None:
     writer = csv.writer(file)
     writer.writerow(["image", "labels", *(SCORE_PREFIX + label for label in labels)])
     for tags in images:
@@ -64,34 +109,36 @@ def _csv(file: TextIO, labels: Sequence[str], images: Iterable[Tags]) -> None:
         writer.writerow([escape_cell(tags.image), escape_cell(join_labels(tags.labels)), *scores])
 
 
-def _json_lines(file: TextIO, labels: Sequence[str], images: Iterable[Tags]) -> None:
+def _json_lines(file: TextIO, labels: Sequence[str], images: Iterable["Tags"]) -> None:
     for tags in images:
         file.write(_json({"image": tags.image, "labels": tags.labels, "scores": tags.scores}) + "\n")
 
 
-def _coco(file: TextIO, labels: Sequence[str], images: Iterable[Tags]) -> None:
-    """One annotation for each label of an image, with a score and no box."""
+def _coco(file: TextIO, labels: Sequence[str], images: Iterable["Tags"]) -> None:
+    """One annotation for each label of an image, with its score. Its box is the image, as tools need one."""
     ids = {label: number for number, label in enumerate(labels, 1)}
-    categories = [{"id": number, "name": label} for label, number in ids.items()]
-    file.write(
-        f'{{"info": {_json({"description": WRITER})},\n"categories": {_json(categories)},\n"images": ['
-    )
+    categories = [{"id": number, "name": label, "supercategory": ""} for label, number in ids.items()]
+    file.write(f'{{"info": {_json({"description": WRITER})},\n"licenses": [],\n')
+    file.write(f'"categories": {_json(categories)},\n"images": [')
     with tempfile.TemporaryFile("w+") as annotations:
         count = 0
         for number, tags in enumerate(images, 1):
             width, height = _upright_size(tags.source.read())
             _item(file, number, {"id": number, "file_name": tags.image, "width": width, "height": height})
+            box = {"bbox": [0, 0, width, height], "area": width * height, "iscrowd": 0, "segmentation": []}
             for label in tags.labels:
                 count += 1
                 annotation = {"id": count, "image_id": number, "category_id": ids[label]}
-                _item(annotations, count, {**annotation, "score": tags.scores[label]})
+                _item(annotations, count, {**annotation, **box, "score": tags.scores[label]})
         file.write('\n],\n"annotations": [')
         annotations.seek(0)
         shutil.copyfileobj(annotations, file)
     file.write("\n]}\n")
 
 
-def _label_studio(file: TextIO, labels: Sequence[str], images: Iterable[Tags]) -> None:
+def _label_studio(
+    file: TextIO, labels: Sequence[str], images: Iterable["Tags"], root: str = os.curdir
+) -> None:
     """Tasks with predictions for `<Choices name="choice" toName="image">`, from Label Studio's local storage."""
     file.write("[")
     for number, tags in enumerate(images, 1):
@@ -107,9 +154,16 @@ def _label_studio(file: TextIO, labels: Sequence[str], images: Iterable[Tags]) -
             "score": round(certainty, 4),
             "result": [choices] if tags.labels else [],
         }
-        address = "/data/local-files/?d=" + urllib.parse.quote(os.fsencode(tags.image.replace(os.sep, "/")))
-        _item(file, number, {"predictions": [prediction], "data": {"image": address}})
+        _item(file, number, {"predictions": [prediction], "data": {"image": _address(tags.source, root)}})
     file.write("\n]\n")
+
+
+def _address(image: ImageRef, root: str) -> str:
+    name = image.name
+    if image.path and image.length is None:  # A file of its own, which may have been reached through a link.
+        is_inside = listing.is_inside(image.path, os.path.abspath(root))
+        name = os.path.relpath(image.path if is_inside else os.path.realpath(image.path), root)
+    return "/data/local-files/?d=" + urllib.parse.quote(os.fsencode(name.replace(os.sep, "/")))
 
 
 def _item(file: TextIO, number: int, item: Any) -> None:
@@ -141,14 +195,13 @@ def check(path: str, signatures: Collection[bytes]) -> None:
     """Refuses, before the work is done, a file whose start matches none of these patterns."""
     if storage.is_remote(path):
         raise UserError(f"{path} is not on this machine. Write to a local file, and copy it.")
-    if not os.path.exists(path):
-        return
-    if os.path.isfile(path):
+
+    def is_ours(path: str) -> bool:
         with open(path, "rb") as file:
             start = file.read(1 << 16)
-        if not start or any(re.match(signature, start) for signature in signatures):
-            return
-    raise UserError(f"{path} exists, and is not an earlier result of this command. Choose another name.")
+        return any(re.match(signature, start) for signature in signatures)
+
+    storage.check_output(path, is_ours, "an earlier result of this command", is_folder=False)
 
 
 @contextlib.contextmanager
@@ -169,8 +222,6 @@ def writing(path: str, cache_folder: str) -> Iterator[TextIO]:
             backup = next(name for n in itertools.count(1) if not os.path.exists(name := f"{path}.{n}.bak"))
             os.replace(path, backup)
             progress.note(f"{path} may have been edited since laso wrote it, so it is kept as {backup}.")
-    for abandoned in glob.glob(f"{glob.escape(path)}.{'[0-9a-f]' * 8}.partial"):  # By a run that was killed.
-        os.remove(abandoned)
 
 
 def _record(path: str, cache_folder: str) -> pathlib.Path:

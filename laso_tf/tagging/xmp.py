@@ -1,100 +1,230 @@
-"""Keywords in XMP sidecars, for photo managers. They are only ever added, and a photo is never opened."""
+"""An XMP packet that is edited in place, so that all that is not edited stays as its writer left it."""
 
-import os
-import shutil
-from collections.abc import Sequence
+import copy
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator
 
 from lxml import etree
 
-from laso_tf import storage
-from laso_tf.errors import UserError
+NAMESPACES = {
+    "rdf": "http://www.w3.org/1999/02/22-rdf-syntax-ns#",
+    "dc": "http://purl.org/dc/elements/1.1/",
+    "xmp": "http://ns.adobe.com/xap/1.0/",
+    "lr": "http://ns.adobe.com/lightroom/1.0/",
+    "photoshop": "http://ns.adobe.com/photoshop/1.0/",
+    "exif": "http://ns.adobe.com/exif/1.0/",
+    "tiff": "http://ns.adobe.com/tiff/1.0/",
+    "crs": "http://ns.adobe.com/camera-raw-settings/1.0/",
+    "xmpNote": "http://ns.adobe.com/xmp/note/",
+    "Iptc4xmpCore": "http://iptc.org/std/Iptc4xmpCore/1.0/xmlns/",
+    "digiKam": "http://www.digikam.org/ns/1.0/",
+    "darktable": "http://darktable.sf.net/",
+    "mediapro": "http://ns.iview-multimedia.com/mediapro/1.0/",
+    "MicrosoftPhoto": "http://ns.microsoft.com/photo/1.0/",
+    "laso": "urn:laso-tf:xmp:1/",
+}
+SUBJECT, HIERARCHY, DIGIKAM = "dc:subject", "lr:hierarchicalSubject", "digiKam:TagsList"
+KEYWORD_LISTS = {SUBJECT: "", HIERARCHY: "|", DIGIKAM: "/"}
+"""The lists that managers read keywords from, each with the mark between a keyword and its parent."""
 
-_RDF = "http://www.w3.org/1999/02/22-rdf-syntax-ns#"
-_SUBJECT = ("dc", "http://purl.org/dc/elements/1.1/", "subject")
-# Managers that know these two read them in preference to dc:subject.
-_HIERARCHY = ("lr", "http://ns.adobe.com/lightroom/1.0/", "hierarchicalSubject")
-_DIGIKAM = ("digiKam", "http://www.digikam.org/ns/1.0/", "TagsList")
-_EMPTY = f"""<x:xmpmeta xmlns:x="adobe:ns:meta/">
- <rdf:RDF xmlns:rdf="{_RDF}">
-  <rdf:Description rdf:about="" xmlns:dc="{_SUBJECT[1]}" xmlns:lr="{_HIERARCHY[1]}"/>
+_LONGEST_TEXT = 65_535  # A longer property is a depth map or a second picture.
+_SEQUENCES = ("dc:creator", DIGIKAM)
+_TRANSLATED = ("dc:title", "dc:description", "dc:rights", "exif:UserComment")
+_BAGS = (SUBJECT, HIERARCHY, "photoshop:SupplementalCategories", "laso:Written", "laso:Deleted")
+_LANGUAGE = "{http://www.w3.org/XML/1998/namespace}lang"
+_NOT_IN_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+_EMPTY = f"""<x:xmpmeta xmlns:x="adobe:ns:meta/" x:xmptk="laso">
+ <rdf:RDF xmlns:rdf="{NAMESPACES["rdf"]}">
+  <rdf:Description rdf:about=""/>
  </rdf:RDF>
 </x:xmpmeta>"""
 
 
-def sidecars(photo: str) -> list[str]:
-    """Those that exist, as `a.jpg.xmp` or as Adobe's `a.xmp`; or else the name for a new one."""
-    found = {}
-    for name in (
-        base + suffix for base in (photo, os.path.splitext(photo)[0]) for suffix in (".XMP", ".xmp")
-    ):
-        if os.path.exists(name):
-            found[os.path.realpath(name).lower()] = name
-    return list(found.values()) or [photo + ".xmp"]
+def clean(text: str) -> str:
+    """Text as a packet gives it back."""
+    return _NOT_IN_XML.sub("", text).strip()
 
 
-def add_keywords(path: str, keywords: Sequence[str]) -> bool:
-    """Says whether the sidecar changed. One that cannot be understood is left alone, with an error."""
-    path, existed = os.path.realpath(path), os.path.exists(path)
-    content = (storage.read_bytes(path) if existed else b"") or _EMPTY.encode()
-    try:
-        tree = etree.fromstring(
-            content, etree.XMLParser(resolve_entities=False, strip_cdata=False)
-        ).getroottree()
-        rdf = next(tree.iter(f"{{{_RDF}}}RDF"), None)
+def key(keyword: str) -> str:
+    """Managers take keywords that differ only in case, or in how accents are encoded, for one."""
+    return unicodedata.normalize("NFC", clean(keyword)).casefold()
+
+
+class Packet:
+    """Properties are named `prefix:name`, and each is a list of texts. Faults are `ValueError`s."""
+
+    def __init__(self, content: bytes = b"") -> None:
+        parser = etree.XMLParser(resolve_entities=False, strip_cdata=False)
+        try:
+            self._tree = etree.fromstring(content or _EMPTY.encode(), parser).getroottree()
+        except etree.XMLSyntaxError as error:
+            raise ValueError(error.msg) from error
+        rdf = next(self._tree.iter(_tag("rdf:RDF")), None)
         if rdf is None:
             raise ValueError("it has no rdf:RDF")
-        changed = _merge(rdf, keywords)
-    except (etree.XMLSyntaxError, ValueError) as error:
-        raise UserError(f"{path} was left as it is ({error}). Mend or remove it, and tag again.") from error
-    if changed:
-        if existed and not os.access(path, os.W_OK):
-            raise UserError(f"{path} is read-only, and was left as it is. Allow writing, and tag again.")
-        if content == _EMPTY.encode():
-            etree.indent(tree, " ")
-        with storage.replacing(path) as file:
-            file.write(etree.tostring(tree, encoding="utf-8") + b"\n")
-            if existed:
-                shutil.copymode(path, file.name)
-    return changed
+        self._rdf = rdf
+        self._is_new = not content
 
+    def __bytes__(self) -> bytes:
+        if self._is_new:
+            etree.indent(self._tree, " ")
+        return etree.tostring(self._tree, encoding="utf-8") + b"\n"
 
-def _merge(rdf: etree._Element, keywords: Sequence[str]) -> bool:
-    subjects = _array(rdf, _SUBJECT)
-    arrays = [subjects, _array(rdf, _HIERARCHY, start_with=_texts(subjects))]
-    if rdf.find(f"*/{{{_DIGIKAM[1]}}}{_DIGIKAM[2]}") is not None:
-        arrays.append(_array(rdf, _DIGIKAM))
-    changed = False
-    for array in arrays:
-        # A keyword that the user has filed under another, as in `animals|cat`, is there already.
-        held = {part for text in _texts(array) for part in (text, text.split("|")[-1], text.split("/")[-1])}
-        for keyword in keywords:
-            if keyword not in held:
-                etree.SubElement(array, f"{{{_RDF}}}li").text = keyword
-                changed = True
-    return changed
+    def __contains__(self, name: str) -> bool:
+        return _tag(name) in self._tags()
 
+    @property
+    def names_its_writer(self) -> bool:
+        return bool(self._tree.getroot().attrib)
 
-def _array(rdf: etree._Element, name: tuple[str, str, str], start_with: Sequence[str] = ()) -> etree._Element:
-    """A property's list, which is made if it is missing. A property that is one bare text becomes a list."""
-    prefix, tag = name[0], f"{{{name[1]}}}{name[2]}"
-    descriptions = rdf.findall(f"{{{_RDF}}}Description")
-    if not descriptions:
-        descriptions = [etree.SubElement(rdf, f"{{{_RDF}}}Description", {f"{{{_RDF}}}about": ""})]
-    element = rdf.find(f"*/{tag}")
-    if element is None:
-        element = etree.SubElement(descriptions[0], tag, nsmap={prefix: name[1]})
-        texts = [d.attrib.pop(tag) for d in descriptions if tag in d.attrib] or start_with
-    else:
-        if (array := next(element.iterchildren(f"{{{_RDF}}}Bag", f"{{{_RDF}}}Seq"), None)) is not None:
+    def names(self) -> set[str]:
+        """Its properties. One in a namespace that is not known here is named `{namespace}name`."""
+        prefixes = {namespace: prefix for prefix, namespace in NAMESPACES.items()}
+        return {
+            f"{prefixes[name.namespace]}:{name.localname}" if name.namespace in prefixes else name.text
+            for name in map(etree.QName, self._tags())
+        }
+
+    def get(self, name: str) -> list[str]:
+        tag = _tag(name)
+        texts = [description.get(tag, "") for description in self._descriptions()]
+        for element in self._rdf.iterfind(f"*/{tag}"):
+            array = _array(element, name)
+            texts += map(_text, [element] if array is None else array.iterfind(_tag("rdf:li")))
+        return [text for text in map(str.strip, texts) if text]
+
+    def add(self, name: str, texts: Iterable[str]) -> None:
+        """Appends to a list, which is made even for no texts."""
+        array = self._list(name)
+        for text in filter(None, map(clean, texts)):
+            etree.SubElement(array, _tag("rdf:li"), {_LANGUAGE: "x-default"} if name in _TRANSLATED else {})
+            array[-1].text = text
+        etree.indent(array.getparent(), " ", level=3)
+
+    def remove(self, name: str, text: str) -> None:
+        if text in self.get(name):
+            array = self._list(name)
+            array[:] = [item for item in array if item.tag != _tag("rdf:li") or _text(item).strip() != text]
+            etree.indent(array.getparent(), " ", level=3)
+
+    def set(self, name: str, texts: list[str]) -> None:
+        """Replaces a property, in the form that the standard gives it. With no texts, it is dropped."""
+        self.drop(name)
+        if texts and name in (*_BAGS, *_SEQUENCES, *_TRANSLATED):
+            self.add(name, texts[:1] if name in _TRANSLATED else texts)
+        elif texts:
+            self._new(name).text = clean(texts[0])
+
+    def drop(self, name: str) -> None:
+        for description in self._descriptions():
+            description.attrib.pop(_tag(name), None)
+            for element in description.findall(_tag(name)):
+                description.remove(element)
+
+    def fill(self, other: "Packet") -> None:
+        """Copies the properties that only `other` has, except very long texts."""
+        held = self._tags()
+        for description in other._descriptions():
+            prefixes = {namespace: prefix for prefix, namespace in description.nsmap.items()}
+            for tag, text in _attributes(description):
+                if tag not in held and len(text) <= _LONGEST_TEXT:
+                    namespace = etree.QName(tag).namespace
+                    etree.SubElement(self._first(), tag, nsmap={prefixes[namespace]: namespace}).text = text
+            for element in description.iterchildren(etree.Element):
+                if element.tag not in held and len(element.text or "") <= _LONGEST_TEXT:
+                    self._first().append(copy.deepcopy(element))
+
+    def _descriptions(self) -> list[etree._Element]:
+        return list(self._rdf.iterchildren(etree.Element))
+
+    def _first(self) -> etree._Element:
+        if descriptions := self._descriptions():
+            return descriptions[0]
+        return etree.SubElement(self._rdf, _tag("rdf:Description"), {_tag("rdf:about"): ""})
+
+    def _tags(self) -> frozenset[str]:
+        elements = (element.tag for element in self._rdf.iterfind("*/*"))
+        return frozenset([*elements, *(tag for each in self._descriptions() for tag, _ in _attributes(each))])
+
+    def _new(self, name: str) -> etree._Element:
+        prefix, description = name.partition(":")[0], self._first()
+        element = etree.SubElement(description, _tag(name), nsmap={prefix: NAMESPACES[prefix]})
+        element.tail = "\n  "
+        if (previous := element.getprevious()) is None:
+            description.text = "\n   "
+        else:
+            previous.tail = "\n   "
+        return element
+
+    def _list(self, name: str) -> etree._Element:
+        """A property's one array. If it is missing, a bare text or given twice, it is made from what is there."""
+        elements = self._rdf.findall(f"*/{_tag(name)}")
+        is_attribute = any(_tag(name) in description.attrib for description in self._descriptions())
+        if len(elements) == 1 and not is_attribute and (array := _array(elements[0], name)) is not None:
             return array
-        if element.find("*") is not None:
-            raise ValueError(f"its {prefix}:{name[2]} is not a list")
-        texts, element.text = [(element.text or "").strip()], None
-    array = etree.SubElement(element, f"{{{_RDF}}}Bag")
-    for text in filter(None, texts):
-        etree.SubElement(array, f"{{{_RDF}}}li").text = text
+        texts = self.get(name)
+        self.drop(name)
+        kind = "rdf:Seq" if name in _SEQUENCES else "rdf:Alt" if name in _TRANSLATED else "rdf:Bag"
+        array = etree.SubElement(self._new(name), _tag(kind))
+        for text in texts:
+            etree.SubElement(array, _tag("rdf:li")).text = text
+        return array
+
+
+def holding(packet: Packet, name: str, keyword: str) -> list[str]:
+    """The entries of a keyword list that hold this keyword, alone or as a parent or child of another."""
+    wanted, mark = key(keyword), KEYWORD_LISTS[name]
+    forms = {wanted, wanted.rpartition("|")[2], wanted.replace("|", mark)}
+    return [
+        entry
+        for entry in packet.get(name)
+        if forms & {key(part) for part in [entry, *(entry.split(mark) if mark else ())]}
+    ]
+
+
+def merge(packet: Packet, other: Packet) -> None:
+    """Gives `packet` the properties that it lacks, and the keywords of both in each of its lists."""
+    packet.fill(other)
+    for name in KEYWORD_LISTS:
+        if new := [entry for entry in other.get(name) if not holding(packet, name, entry)]:
+            packet.add(name, new)
+    for name in KEYWORD_LISTS:
+        if name in packet:
+            complete(packet, name)
+
+
+def complete(packet: Packet, name: str, leave_out: Iterable[str] = ()) -> None:
+    """Adds to one keyword list what only the others hold, since a manager reads just one of them."""
+    packet.add(name, [])
+    mark, left_out = KEYWORD_LISTS[name], set(map(key, leave_out))
+    for other, other_mark in reversed(KEYWORD_LISTS.items()):
+        for entry in packet.get(other):
+            path = entry.split(other_mark) if other_mark else [entry]
+            is_held = holding(packet, name, path[-1]) or holding(packet, name, entry)
+            if not is_held and key(entry) not in left_out:
+                packet.add(name, [mark.join(path) if mark else path[-1]])
+
+
+def _tag(name: str) -> str:
+    prefix, _, local = name.partition(":")
+    return name if name.startswith("{") else f"{{{NAMESPACES[prefix]}}}{local}"
+
+
+def _attributes(description: etree._Element) -> Iterator[tuple[str, str]]:
+    """Simple properties may be written as attributes, beside RDF's and XML's own."""
+    for tag, text in description.items():
+        if etree.QName(tag).namespace not in (None, NAMESPACES["rdf"], etree.QName(_LANGUAGE).namespace):
+            yield tag, text
+
+
+def _array(element: etree._Element, name: str) -> etree._Element | None:
+    array = next(element.iterchildren(_tag("rdf:Bag"), _tag("rdf:Seq"), _tag("rdf:Alt")), None)
+    if array is None and element.find("*") is not None:
+        raise ValueError(f"its {name} is not a list")
     return array
 
 
-def _texts(array: etree._Element) -> list[str]:
-    return [item.text or "" for item in array.iterchildren(f"{{{_RDF}}}li")]
+def _text(element: etree._Element) -> str:
+    value = element.find(f".//{_tag('rdf:value')}")
+    return str((element if value is None else value).xpath("string()"))

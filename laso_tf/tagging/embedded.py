@@ -1,0 +1,270 @@
+"""All that a photo says of itself, as one XMP packet. A new sidecar starts from it.
+
+Managers let a sidecar replace what the photo holds, field by field or wholly, so whatever it lacked would be
+hidden. Where the photo's XMP, IPTC and EXIF differ, the first of them counts, and keywords are joined.
+"""
+
+import dataclasses
+import io
+import mmap
+import re
+import struct
+from collections.abc import Iterator
+from typing import IO, Literal
+
+from PIL import ExifTags, Image
+
+import laso_tf.data.images  # noqa: F401  # It sets Pillow up: HEIC, and the limit on size.
+from laso_tf.tagging import xmp
+from laso_tf.tagging.xmp import Packet
+
+# The datasets of IPTC's record 2, as the IPTC Photo Metadata Standard maps them to XMP.
+_IPTC = {
+    5: "dc:title",
+    10: "photoshop:Urgency",
+    15: "photoshop:Category",
+    20: "photoshop:SupplementalCategories",
+    25: xmp.SUBJECT,
+    40: "photoshop:Instructions",
+    80: "dc:creator",
+    85: "photoshop:AuthorsPosition",
+    90: "photoshop:City",
+    92: "Iptc4xmpCore:Location",
+    95: "photoshop:State",
+    100: "Iptc4xmpCore:CountryCode",
+    101: "photoshop:Country",
+    103: "photoshop:TransmissionReference",
+    105: "photoshop:Headline",
+    110: "photoshop:Credit",
+    115: "photoshop:Source",
+    116: "dc:rights",
+    120: "dc:description",
+    122: "photoshop:CaptionWriter",
+}
+_IPTC_KEYWORD_BYTES = 64
+_Tag = ExifTags.Base
+_EXIF = {
+    _Tag.XPTitle: "dc:title",
+    _Tag.ImageDescription: "dc:description",
+    _Tag.XPSubject: "dc:description",
+    _Tag.Artist: "dc:creator",
+    _Tag.XPAuthor: "dc:creator",
+    _Tag.Copyright: "dc:rights",
+    _Tag.XPKeywords: xmp.SUBJECT,
+    _Tag.UserComment: "exif:UserComment",
+    _Tag.XPComment: "exif:UserComment",
+    _Tag.Rating: "xmp:Rating",
+}
+_PNG = {
+    "Title": "dc:title",
+    "Description": "dc:description",
+    "Author": "dc:creator",
+    "Copyright": "dc:rights",
+}
+_XMP_SEGMENT = b"http://ns.adobe.com/xap/1.0/\0"
+_EXTENDED_SEGMENT = b"http://ns.adobe.com/xmp/extension/\0"
+_PHOTOSHOP_SEGMENT = b"Photoshop 3.0\0"
+_IPTC_RESOURCE = b"8BIM\x04\x04"
+_RDF = re.compile(rb"<(\w+:x[am]pmeta|rdf:RDF)[\s>]")
+_JPEG_2000_EXIF = b"JpgTiffExif->JP2"
+_PANASONIC_JPEG = 0x2E
+_TIME = (_Tag.DateTimeOriginal, _Tag.SubsecTimeOriginal, _Tag.OffsetTimeOriginal)
+_PLACE = {"GPSLatitude": (1, 2), "GPSLongitude": (3, 4)}  # The tags of the side and of the angle.
+_BLOCKS = (ExifTags.IFD.Exif, ExifTags.IFD.GPSInfo, _Tag.XMLPacket, _Tag.IPTCNAA, _Tag.ImageResources)
+_WANTED = {*_EXIF, *_TIME, *_BLOCKS, *sum(_PLACE.values(), ()), _Tag.Orientation, _PANASONIC_JPEG}
+_TYPE_BYTES = {3: 2, 4: 4, 5: 8, 8: 2, 9: 4, 10: 8, 11: 4, 12: 8, 13: 4, 16: 8, 17: 8, 18: 8}
+
+
+@dataclasses.dataclass
+class _Blocks:
+    """A photo's metadata as it is stored. `exif` holds the tags of the main and of the Exif directory."""
+
+    xmp: list[bytes] = dataclasses.field(default_factory=list)
+    iptc: bytes = b""
+    exif: dict[int, bytes] = dataclasses.field(default_factory=dict)
+    gps: dict[int, bytes] = dataclasses.field(default_factory=dict)
+    order: Literal["little", "big"] = "little"
+    texts: dict[str, str] = dataclasses.field(default_factory=dict)
+
+
+def read(path: str) -> Packet:
+    """Raises `ValueError` if the photo holds metadata that cannot be read, and so cannot be carried over."""
+    blocks = _Blocks()
+    with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        try:
+            _read_container(file, content, blocks)
+        except Image.UnidentifiedImageError as error:
+            raise ValueError("laso does not know where this format keeps it") from error
+        except (SyntaxError, struct.error, Image.DecompressionBombError) as error:
+            raise ValueError(str(error)) from error
+    packet = Packet()
+    for block in blocks.xmp:
+        if block.strip(b"\0 \r\n"):
+            packet.fill(Packet(_find_packet(block) or block))
+    for name, texts in (*_iptc_fields(blocks.iptc), *_exif_fields(blocks)):
+        texts = list(filter(None, map(xmp.clean, texts)))
+        if name == xmp.SUBJECT:
+            _join_keywords(packet, texts)
+        elif texts and not packet.get(name):
+            packet.set(name, texts)
+    # Once a sidecar has any date, Immich takes the time and its zone from the sidecar alone.
+    if "xmp:CreateDate" in packet or "exif:DateTimeOriginal" in packet:
+        for name, text in _time_and_place(blocks):
+            if name not in packet:
+                packet.set(name, [text])
+    for name in packet.names():
+        # darktable would apply an exported photo's edits again, and a stale orientation would turn the photo.
+        is_edit = name.startswith("darktable:") and name != "darktable:colorlabels"
+        is_turn = name == "tiff:Orientation" and _Tag.Orientation in blocks.exif
+        if is_edit or is_turn or name == "xmpNote:HasExtendedXMP":
+            packet.drop(name)
+    return packet
+
+
+def _read_container(file: IO[bytes], content: mmap.mmap, blocks: _Blocks) -> None:
+    if content[:2] in (b"II", b"MM") and content[6:14] != b"HEAPCCDR":  # TIFF, and most RAW formats.
+        _read_tiff(content, blocks)
+        if (preview := blocks.exif.get(_PANASONIC_JPEG, b"")).startswith(b"\xff\xd8"):
+            _read_picture(io.BytesIO(preview), blocks)
+    elif content[:15] == b"FUJIFILMCCD-RAW":
+        start, length = struct.unpack(">II", content[84:92])
+        _read_picture(io.BytesIO(content[start : start + length]), blocks)
+    elif content[4:12] == b"ftypcrx ":  # Canon's CR3 has a TIFF file in a box for each directory.
+        for name in (b"CMT1", b"CMT2"):
+            _read_tiff(_box(content, name), blocks)
+        blocks.xmp.append(_find_packet(content))
+    elif _read_picture(file, blocks) in ("GIF", "JPEG2000"):  # Pillow passes over their metadata.
+        _read_tiff(_box(content, b"uuid" + _JPEG_2000_EXIF), blocks)
+        blocks.xmp.append(_find_packet(content))
+
+
+def _box(content: mmap.mmap, name: bytes) -> bytes:
+    """The content of the first box of this name. Its length stands before the name."""
+    if (start := content.find(name)) < 4:
+        return b""
+    return content[start + len(name) : start - 4 + int.from_bytes(content[start - 4 : start])]
+
+
+def _read_picture(file: IO[bytes], blocks: _Blocks) -> str | None:
+    """Gives Pillow's name for the format."""
+    with Image.open(file) as image:
+        if image.format == "PNG":
+            image.load()  # Text may follow the pixels.
+        kind, info, segments = image.format, image.info, [s for _, s in getattr(image, "applist", [])]
+    # ImageMagick stores blocks in a PNG as three lines of heading and then hexadecimal digits.
+    profiles = {
+        name.removeprefix("Raw profile type ").lower(): bytes.fromhex("".join(text.split("\n")[3:]))
+        for name, text in info.items()
+        if str(name).startswith("Raw profile type ") and isinstance(text, str)
+    }
+    packets = [s.removeprefix(_XMP_SEGMENT) for s in segments if s.startswith(_XMP_SEGMENT)]
+    # A JPEG's further XMP comes in parts, each after a digest (32 bytes), the whole length and its offset.
+    parts = sorted(s.removeprefix(_EXTENDED_SEGMENT) for s in segments if s.startswith(_EXTENDED_SEGMENT))
+    blocks.xmp += packets or [info.get("xmp") or profiles.get("xmp", b"")]
+    blocks.xmp.append(b"".join(part[40:] for part in parts if any(part[:32] in each for each in packets)))
+    photoshop = [s.removeprefix(_PHOTOSHOP_SEGMENT) for s in segments if s.startswith(_PHOTOSHOP_SEGMENT)]
+    blocks.iptc = b"".join(photoshop) or profiles.get("iptc") or profiles.get("8bim") or blocks.iptc
+    blocks.texts = {name: info[name] for name in _PNG if isinstance(info.get(name), str)}
+    if exif := info.get("exif") or profiles.get("exif") or profiles.get("app1"):
+        _read_tiff(exif.removeprefix(b"Exif\0\0"), blocks)
+    return kind
+
+
+def _read_tiff(tiff: bytes | mmap.mmap, blocks: _Blocks) -> None:
+    """EXIF is a TIFF file. Pillow's reader cuts IPTC to its first word, and refuses some RAW files' headers."""
+    if tiff[:2] not in (b"II", b"MM") or len(tiff) < 16:  # No manager reads anything else either.
+        return
+    order = blocks.order = "big" if tiff[:2] == b"MM" else "little"
+    word, counter = (8, 8) if 43 in tiff[2:4] else (4, 2)  # BigTIFF's are wider.
+
+    def number(at: int, size: int) -> int:
+        return int.from_bytes(tiff[at : at + size], order)
+
+    def directory(pointer: bytes) -> dict[int, bytes]:
+        start, step, tags = int.from_bytes(pointer, order), 4 + 2 * word, {}
+        for entry in range(min(number(start, counter), 0xFFFF) if start else 0):
+            at = start + counter + entry * step
+            size = _TYPE_BYTES.get(number(at + 2, 2), 1) * number(at + 4, word)
+            place = at + 4 + word if size <= word else number(at + 4 + word, word)
+            if size and (tag := number(at, 2)) in _WANTED and tag not in tags:
+                tags[tag] = tiff[place : place + size]
+        return tags
+
+    main = directory(tiff[word : 2 * word])
+    blocks.exif.update({**directory(main.get(ExifTags.IFD.Exif, b"")), **main})
+    blocks.gps.update(directory(main.get(ExifTags.IFD.GPSInfo, b"")))
+    blocks.xmp.append(main.get(_Tag.XMLPacket, b""))
+    blocks.iptc = main.get(_Tag.IPTCNAA) or main.get(_Tag.ImageResources) or blocks.iptc
+
+
+def _find_packet(content: bytes | mmap.mmap) -> bytes:
+    """XMP is made to be found by scanning. This also leaves out the padding and zeros around it."""
+    if not (start := _RDF.search(content)):
+        return b""
+    closing = b"</%s>" % start[1]
+    if (end := content.find(closing, start.start())) < 0:
+        raise ValueError("its XMP is cut short")
+    return content[start.start() : end + len(closing)]
+
+
+def _iptc_fields(block: bytes) -> Iterator[tuple[str, list[str]]]:
+    if not block.startswith(b"\x1c") and (start := block.find(_IPTC_RESOURCE)) >= 0:
+        name_bytes = (int.from_bytes(block[start + 6 : start + 7]) + 2) // 2 * 2
+        block = block[start + 6 + name_bytes + 4 :]
+    found: dict[int, list[str]] = {}
+    at = 0
+    while block[at : at + 1] == b"\x1c" and at + 5 <= len(block):
+        record, dataset, length = struct.unpack_from(">xBBH", block, at)
+        at += 5
+        if length & 0x8000:  # The length of a longer length.
+            at, length = at + (length & 0x7FFF), int.from_bytes(block[at : at + (length & 0x7FFF)])
+        if record == 2 and dataset in _IPTC:
+            found.setdefault(dataset, []).append(_decode(block[at : at + length]))
+        at += length
+    return ((_IPTC[dataset], texts) for dataset, texts in found.items())
+
+
+def _exif_fields(blocks: _Blocks) -> Iterator[tuple[str, list[str]]]:
+    for tag, name in _EXIF.items():
+        if (value := blocks.exif.get(tag)) is None:
+            continue
+        if tag == _Tag.Rating:
+            text = str(int.from_bytes(value, blocks.order) or "")
+        elif tag.name.startswith("XP"):
+            text = value.decode("utf-16-le", "replace")
+        elif tag == _Tag.UserComment and value.startswith(b"UNICODE\0"):
+            text = value[8:].decode("utf-16-be" if blocks.order == "big" else "utf-16-le", "replace")
+        else:
+            text = _decode(value[8:] if tag == _Tag.UserComment else value)
+        yield name, text.split(";") if name in (xmp.SUBJECT, "dc:creator") else [text.replace("\0", " ")]
+    yield from ((_PNG[name], [text]) for name, text in blocks.texts.items())
+
+
+def _decode(text: bytes) -> str:
+    """IPTC and EXIF seldom say how their text is encoded. This is the Metadata Working Group's rule for them."""
+    try:
+        return text.decode()
+    except UnicodeDecodeError as error:
+        is_cut = error.reason == "unexpected end of data" and len(text) == _IPTC_KEYWORD_BYTES
+        return text.decode("utf-8", "ignore") if is_cut else text.decode("cp1252", "replace")
+
+
+def _join_keywords(packet: Packet, keywords: list[str]) -> None:
+    for keyword in keywords:
+        held = packet.get(xmp.SUBJECT)
+        is_cut = len(keyword.encode()) > _IPTC_KEYWORD_BYTES - 4 and any(h.startswith(keyword) for h in held)
+        if not is_cut and xmp.key(keyword) not in map(xmp.key, held):
+            packet.add(xmp.SUBJECT, [keyword])
+
+
+def _time_and_place(blocks: _Blocks) -> Iterator[tuple[str, str]]:
+    time, fraction, zone = (xmp.clean(_decode(blocks.exif.get(tag, b""))) for tag in _TIME)
+    if re.fullmatch(r"[12]\d{3}:\d\d:\d\d \d\d:\d\d:\d\d", time):
+        text = time.replace(":", "-", 2).replace(" ", "T") + (f".{fraction}" if fraction.isdigit() else "")
+        yield "exif:DateTimeOriginal", text + (zone if re.fullmatch(r"[+-]\d\d:\d\d", zone) else "")
+    for name, tags in _PLACE.items():
+        side, angle = (blocks.gps.get(tag, b"") for tag in tags)
+        parts = [int.from_bytes(angle[at : at + 4], blocks.order) for at in range(0, 24, 4)]
+        if side[:1].isalpha() and all(parts[1::2]):  # The denominators are 0 where the camera had no fix.
+            minutes = 60 * parts[0] / parts[1] + parts[2] / parts[3] + parts[4] / parts[5] / 60
+            yield f"exif:{name}", f"{minutes // 60:.0f},{minutes % 60:.6f}{side[:1].decode()}"
