@@ -18,6 +18,8 @@ py_library(
     name = "library",
     srcs = glob(["laso_tf/**/*.py"]) + ["laso_tf/" + path for path in LAUNCHER_FILES if path.endswith(".py")],
     data = glob([
+        "laso_tf/**/*.npy",
+        "laso_tf/**/*.txt",
         "laso_tf/**/static/*",
         "laso_tf/**/templates/*",
     ]) + ["laso_tf/" + path for path in LAUNCHER_FILES if path.endswith(".flags")],

@@ -18,7 +18,7 @@ from laso_tf.backbones.backbone import Backbone
 from laso_tf.backbones.extractor import Extractor
 from laso_tf.data.dataset import Dataset
 from laso_tf.data.labels import PRESENT
-from laso_tf.directions import unit
+from laso_tf.features import unit
 from laso_tf.labelling.collection import Collection
 from laso_tf.labelling.journal import NO, YES, Journal
 from laso_tf.labelling.session import Session

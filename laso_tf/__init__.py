@@ -19,8 +19,11 @@ __all__ = [
     "Tagger",
     "Tags",
     "UserError",
+    "ask",
+    "edit",
     "load",
     "search",
+    "show",
     "tag",
     "teach",
 ]
@@ -31,10 +34,13 @@ _MODULES = {
     "ReadOptions": "data.options",
     "Tagger": "tagging.tagger",
     "Tags": "tagging.stream",
+    "ask": "tagging.asking",
+    "edit": "tagging.editing",
+    "show": "tagging.summary",
     "load": "tagging.folder",
     "search": "searching.queries",
     "tag": "tagging.stream",
-    "teach": "tagging.teacher",
+    "teach": "tagging.teaching",
 }
 
 if TYPE_CHECKING:
@@ -42,10 +48,13 @@ if TYPE_CHECKING:
     from laso_tf.data.options import ReadOptions
     from laso_tf.searching.index import Match
     from laso_tf.searching.queries import search
+    from laso_tf.tagging.asking import ask
+    from laso_tf.tagging.editing import edit
     from laso_tf.tagging.folder import load
     from laso_tf.tagging.stream import Tags, tag
+    from laso_tf.tagging.summary import show
     from laso_tf.tagging.tagger import Tagger
-    from laso_tf.tagging.teacher import teach
+    from laso_tf.tagging.teaching import teach
 else:
 
     def __getattr__(name: str) -> Any:
@@ -53,3 +62,6 @@ else:
         if name not in _MODULES:
             raise AttributeError(f"module 'laso_tf' has no attribute {name!r}")
         return getattr(importlib.import_module(f"laso_tf.{_MODULES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return __all__

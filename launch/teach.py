@@ -1,6 +1,7 @@
-"""Learns labels from a few examples. If --output holds a tagger already, that one is taught more.
+"""Learns labels from their names, from examples, or both. A tagger that --output holds is taught more.
 
-laso teach --examples=few.csv --images=photos --unlabelled=photos --output=tagger
+laso teach --name=dog --name=surfboard --unlabelled=photos --output=tagger
+laso teach --examples=few.csv --images=photos --output=tagger
 """
 
 from absl import flags
@@ -8,17 +9,22 @@ from absl import flags
 from laso_tf import cli
 from laso_tf.tfrecords import reading_flags
 
+_LABELS = flags.DEFINE_multi_string("name", [], "A label, in any language. Repeat it for several.")
+_DESCRIPTIONS = flags.DEFINE_multi_string("description", [], "What each --name looks like, in their order.")
 _EXAMPLES = flags.DEFINE_string(
     "examples",
     None,
-    "A table, one folder for each label, or anything else that `laso convert` reads.",
-    required=True,
+    "A folder of images that show the one --name, a table, one folder for each label, or anything else that "
+    "`laso convert` reads.",
+)
+_SIDECARS = flags.DEFINE_string(
+    "sidecars", None, "A folder of photos whose keywords you have corrected since `laso tag --xmp`."
 )
 _OUTPUT = flags.DEFINE_string("output", None, "The tagger's folder.", required=True)
 _UNLABELLED = flags.DEFINE_string(
-    "unlabelled", None, "A folder or dataset of images like those to be tagged; 4,000 are used at most."
+    "unlabelled", None, "A folder or dataset of images like those to be tagged. They join the tagger's own."
 )
-_RUN = flags.DEFINE_string("run", None, "A run, for its backbone, its classifiers and its images.")
+_RUN = flags.DEFINE_string("run", None, "A run, for its backbone and its images.")
 _SUBTRACT = flags.DEFINE_string(
     "subtract",
     None,
@@ -30,35 +36,37 @@ _NAMES = flags.DEFINE_enum(
     ["check", "trust", "ignore"],
     "Whether a label's name counts once its examples bear it out (the default), always, or never.",
 )
-_KNOWN = flags.DEFINE_bool(
-    "known_classifiers",
-    True,
-    "Start from ImageNet's classifiers. That downloads ResNet-50 and a sentence encoder.",
-)
+_KNOWN = flags.DEFINE_bool("known_classifiers", True, "--noknown_classifiers is --names=ignore.")
 _BACKBONE = flags.DEFINE_string(
-    "backbone", None, "A pretrained backbone; by default dinov2_small, or the run's."
+    "backbone",
+    None,
+    "siglip2_base (the default), dinov2_small for speed, or another. An existing tagger is moved over to it.",
 )
 _open_store = cli.declare_store_flags()
 
 
 def main() -> None:
-    from laso_tf.backbones.backbone import Backbone
-    from laso_tf.tagging import summary, teacher
+    from laso_tf.errors import UserError
+    from laso_tf.tagging import summary, teaching
 
-    tagger = teacher.teach(
+    labels, descriptions = _LABELS.value, _DESCRIPTIONS.value
+    if descriptions and len(descriptions) != len(labels):
+        raise UserError("Give one --description for each --name, in the same order. One may be empty.")
+    tagger = teaching.teach(
         _EXAMPLES.value,
+        name=dict(zip(labels, descriptions, strict=True)) if descriptions else labels,
         unlabelled=_UNLABELLED.value,
         output=_OUTPUT.value,
-        run=_RUN.value,
+        sidecars=_SIDECARS.value,
         subtract=_SUBTRACT.value,
-        backbone=Backbone(_BACKBONE.value) if _BACKBONE.value else None,
+        run=_RUN.value,
+        backbone=_BACKBONE.value,
         names=_NAMES.value,
         known_classifiers=_KNOWN.value,
         reading=reading_flags.read_options(),
         store=_open_store(),
     )
-    print(summary.describe(tagger))
-    print(f"Saved {_OUTPUT.value}")
+    print(summary.describe(tagger), "", *tagger.changes, f"Saved {_OUTPUT.value}", sep="\n")
 
 
 if __name__ == "__main__":

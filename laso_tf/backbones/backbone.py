@@ -110,6 +110,11 @@ class Backbone:
         return self.weights == PRETRAINED
 
     @property
+    def reads_text(self) -> bool:
+        """Whether its features lie in the space of `backbones.text`."""
+        return self.is_public and self.architecture.has_text
+
+    @property
     def is_from_hub(self) -> bool:
         return self.is_public and self.architecture.hub is not None
 

@@ -18,30 +18,44 @@ from laso_tf.data import images as image_files
 from laso_tf.data.images import load_augmented
 from laso_tf.data.refs import ImageRef, digest_of
 from laso_tf.errors import UserError
+from laso_tf.features import Features
 
 if TYPE_CHECKING:
     from laso_tf.cluster import Cluster
 
 Chunk = list[tuple[ImageRef, Result]]
 _CHUNK = 64  # Images for each worker in one look-up, and in one write to the store.
+_LISTED = 20
 _AHEAD = 8  # Chunks under way, so that the engine never waits for the store or for the caller.
 
 
 @dataclasses.dataclass(frozen=True)
-class Features:
-    """The features of the images that could be read.
+class Found:
+    """What came of some images.
 
     Attributes:
-        images: those images, each with its digest.
+        images, features: those that could be read, each with its digest, and their features in float32.
         rows: their positions among the images that were asked for.
-        vectors: (images, d) float32.
         bad: every other image, with the reason.
     """
 
     images: list[ImageRef]
     rows: np.ndarray
-    vectors: np.ndarray
+    features: Features
     bad: list[tuple[ImageRef, str]]
+
+    def note_unreadable(self) -> None:
+        if self.bad:
+            progress.note(f"Skipped {len(self.bad):,} file(s) that cannot be read:{self._listed()}")
+
+    def refuse_unreadable(self) -> "Found":
+        if self.bad:
+            raise UserError(f"{len(self.bad)} images could not be used. Mend or remove them:{self._listed()}")
+        return self
+
+    def _listed(self) -> str:
+        more = f"\n  and {len(self.bad) - _LISTED:,} more" if len(self.bad) > _LISTED else ""
+        return "".join(f"\n  {image.name}: {reason}" for image, reason in self.bad[:_LISTED]) + more
 
 
 class Extractor:
@@ -70,23 +84,52 @@ class Extractor:
 
     def vectors(self, images: Sequence[ImageRef]) -> np.ndarray:
         """(images, d) float32. Every image must be readable."""
-        features = self.features(images)
-        _refuse(features.bad)
-        return features.vectors
+        return self.features(images).refuse_unreadable().features.vectors
 
     def patches(self, images: Sequence[ImageRef]) -> np.ndarray:
-        """(images, cells, channels) float16. For a backbone with no patches, the vector is the one cell."""
-        output = "patches" if self.backbone.architecture.has_patches else "vector"
-        _, _, patches, bad = self._gather(images, output, np.float16, None)
-        _refuse(bad)
-        return patches
+        """(images, cells, channels) float32. For a backbone with no patches, the vector is the one cell."""
+        features = self.features(images, patches=True).refuse_unreadable().features
+        return features.patches if self.backbone.architecture.has_patches else features.vectors[:, None]
 
     def features(
-        self, images: Sequence[ImageRef], on_progress: Callable[[int], None] | None = None
-    ) -> Features:
-        """Like `vectors`, but lists the unreadable images. `on_progress` gets the count done so far."""
-        kept, rows, vectors, bad = self._gather(images, "vector", np.float32, on_progress)
-        return Features(kept, rows, vectors[:, 0], bad)
+        self,
+        images: Sequence[ImageRef],
+        on_progress: Callable[[int], None] | None = None,
+        patches: bool = False,
+    ) -> Found:
+        """All at once, by default without the patches. `on_progress` gets the count done so far."""
+        kept, rows, bad = list[ImageRef](), list[int](), list[tuple[ImageRef, str]]()
+        features = Features.of_vectors(np.empty((0, 0), np.float32))
+        with progress.bar(None, f"{self.backbone.name} features", len(images), unit="image") as bar:
+            for found in self.chunks(images, patches):
+                if new := found.features:
+                    if not kept:
+                        shapes = (part.shape[1:] for part in (new.vectors, new.patches))
+                        features = Features(
+                            *(np.empty((len(images), *shape), np.float32) for shape in shapes)
+                        )
+                    place = slice(len(kept), len(kept) + len(new))
+                    features.vectors[place], features.patches[place] = new.vectors, new.patches
+                kept += found.images
+                rows += found.rows.tolist()
+                bad += found.bad
+                bar.update(len(found.images) + len(found.bad))
+                if on_progress:
+                    on_progress(len(kept) + len(bad))
+        return Found(kept, np.array(rows, int), features.take(slice(len(kept))), bad)
+
+    def chunks(self, images: Sequence[ImageRef], patches: bool = True) -> Iterator[Found]:
+        """The images in order, a few at a time, in bounded memory."""
+        outputs, start = ["vector", "patches"][: 1 + (patches and self.backbone.architecture.has_patches)], 0
+        for chunk in self.stream(images, outputs):
+            good = {row: result for row, (_, result) in enumerate(chunk) if not isinstance(result, str)}
+            yield Found(
+                [chunk[row][0] for row in good],
+                start + np.array(list(good), int),
+                Features.of_outputs(list(good.values())),
+                [(image, result) for image, result in chunk if isinstance(result, str)],
+            )
+            start += len(chunk)
 
     def stream(self, images: Sequence[ImageRef], outputs: Sequence[str]) -> Iterator[Chunk]:
         """The images in order, a few at a time, each with those outputs as (rows, width) or why it has none."""
@@ -99,29 +142,6 @@ class Extractor:
                     yield under_way.popleft()()
             while under_way:
                 yield under_way.popleft()()
-
-    def _gather(
-        self, images: Sequence[ImageRef], output: str, dtype: type, on_progress: Callable[[int], None] | None
-    ) -> tuple[list[ImageRef], np.ndarray, np.ndarray, list[tuple[ImageRef, str]]]:
-        kept: list[ImageRef] = []
-        bad: list[tuple[ImageRef, str]] = []
-        rows = []
-        arrays: np.ndarray = np.empty((0, 1, 0), dtype)
-        with progress.bar(None, f"{self.backbone.name} features", len(images), unit="image") as bar:
-            for chunk in self.stream(images, [output]):
-                for image, result in chunk:
-                    if isinstance(result, str):
-                        bad.append((image, result))
-                        continue
-                    if not kept:
-                        arrays = np.empty((len(images), *result[output].shape), dtype)
-                    arrays[len(kept)] = result[output]
-                    rows.append(len(kept) + len(bad))
-                    kept.append(image)
-                bar.update(len(chunk))
-                if on_progress:
-                    on_progress(len(kept) + len(bad))
-        return kept, np.array(rows, int), arrays[: len(kept)], bad
 
     def _begin(
         self, images: Sequence[ImageRef], outputs: Sequence[str], threads: running.Threads[ImageRef]
@@ -169,9 +189,3 @@ class Extractor:
             return image_files.load(content, self.backbone.image_size)
         rng = np.random.default_rng([int(digest, 16), self._view])
         return load_augmented(content, self.backbone.image_size, rng)
-
-
-def _refuse(bad: list[tuple[ImageRef, str]]) -> None:
-    if bad:
-        lines = "".join(f"\n  {image.name}: {reason}" for image, reason in bad[:20])
-        raise UserError(f"{len(bad)} images could not be used. Mend or remove them:{lines}")

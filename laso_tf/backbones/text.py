@@ -1,6 +1,8 @@
 """Texts as unit vectors in SigLIP's space. They are kept in the feature store, so each is computed once."""
 
 import functools
+import importlib.resources
+import re
 import unicodedata
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -11,16 +13,18 @@ import safetensors
 import tokenizers
 
 from laso_tf import progress
-from laso_tf.backbones import engines
+from laso_tf.backbones import engines, quantization
 from laso_tf.backbones.backbone import Backbone
 from laso_tf.backbones.downloads import download
 from laso_tf.backbones.running import LazyEngine
 from laso_tf.backbones.store import FeatureStore
 from laso_tf.data.refs import digest_of
+from laso_tf.features import unit
 
 SIGLIP = Backbone("siglip2_base")
 TOKENS, WIDTH = 64, 768
 TOKEN_TABLE = "text_model.embeddings.token_embedding.weight"
+_PROMPTS = ("{}", "a photo of a {}.", "there is a {} in the scene.")
 _CHUNK = 32
 
 
@@ -34,6 +38,31 @@ class _Tower:
         from laso_tf.backbones import siglip
 
         return siglip.build_text(_weights())
+
+
+def directions(names: Sequence[tuple[str, str]], store: FeatureStore) -> np.ndarray:
+    """(names, 768): the unit direction of each name and its description, which may be empty.
+
+    It is the mean of a few prompts, less that of everyday words, and so depends on no other name.
+    """
+    groups = [prompts(name, description) for name, description in names]
+    vectors = iter(encode([prompt for group in groups for prompt in group], store))
+    means = np.array([np.mean([next(vectors) for _ in group], axis=0) for group in groups], np.float32)
+    return unit(unit(means.reshape(-1, WIDTH)) - everyday().mean(axis=0))
+
+
+def prompts(name: str, description: str = "") -> list[str]:
+    """`Wearing_Hat` and `wearingHat` are read as `wearing hat`."""
+    name = re.sub(r"_|(?<=[a-z]{2})(?=[A-Z][a-z])", " ", name)
+    subjects = [description, f"{name}, {description}"] if description else [name]
+    return [prompt.format(subject) for subject in subjects for prompt in _PROMPTS]
+
+
+@functools.cache
+def everyday() -> np.ndarray:
+    """(words, 768): the mean prompt of each word of everyday.txt. benchmarks/everyday_words.py makes them."""
+    with importlib.resources.files(__package__).joinpath("everyday.npy").open("rb") as file:
+        return quantization.decode(np.load(file))
 
 
 def encode(texts: Sequence[str], store: FeatureStore) -> np.ndarray:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from laso_tf.directions import unit
+from laso_tf.features import unit
 from laso_tf.operators import forms
 from laso_tf.runs.run import Run
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 import numpy as np
 
 from laso_tf.data.refs import ImageRef
-from laso_tf.directions import unit
+from laso_tf.features import unit
 from laso_tf.operators import expressions
 from laso_tf.operators.expressions import Expression
 from laso_tf.runs.run import Run

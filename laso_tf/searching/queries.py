@@ -9,14 +9,14 @@ import numpy as np
 from laso_tf.backbones.backbone import Backbone, agreed
 from laso_tf.backbones.extractor import Extractor
 from laso_tf.backbones.store import FeatureStore
-from laso_tf.data import listing
+from laso_tf.data import listing, sources
 from laso_tf.data.refs import ImageRef
+from laso_tf.data.sources import Images, Path
 from laso_tf.errors import UserError
 from laso_tf.operators import expressions
 from laso_tf.runs.run import Run
 from laso_tf.searching.index import Index, Match
-from laso_tf.tagging import gallery, inputs, unlabelled
-from laso_tf.tagging.inputs import Images, Path
+from laso_tf.tagging import gallery
 
 MAX_SHOWN = 2000
 
@@ -69,17 +69,17 @@ def answer(
     extractor = Extractor(
         agreed({"--run": opened.backbone if opened else None, "--backbone": backbone}), store
     )
-    listed = inputs.list_images(images)
+    listed = sources.list_images(images)
     named = {name: _find(name, listed) for query in parsed for name in expressions.names(query)}
     vectors = dict(zip(named, extractor.vectors(list(named.values())), strict=True))
     digests = dict(zip(named, extractor.store.digests(list(named.values())), strict=True))
     found = extractor.features(listed)
-    unlabelled.note_unreadable(found.bad)
+    found.note_unreadable()
     if not found.images:
         raise UserError(
             f"No file of {images} could be read as an image. Give a folder of images, or a dataset."
         )
-    index, answers = Index(found.images, found.vectors, opened), []
+    index, answers = Index(found.images, found.features.vectors, opened), []
     for query, expression in zip(queries, parsed, strict=True):
         names, direction = expressions.names(expression), index.direction(expression, vectors)
         if np.linalg.norm(direction) < 0.5:

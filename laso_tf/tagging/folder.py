@@ -1,187 +1,242 @@
-"""A tagger on disk: `tagger.json`, and the files of arrays that it names.
+"""A tagger on disk: its record, and `tagger.json`, which shows the labels and may be edited by hand.
 
-Each of those is named after its content, and the manifest is replaced last. So a crash leaves the old tagger
-or the new, and a part that did not change is not written again.
+The record is the truth. `tagger.json` is written from it after every change, with the name of that revision.
+Whatever differs from that revision is therefore a person's edit: reading applies it, and the next change
+moves it into the record.
 """
 
+import contextlib
 import dataclasses
 import hashlib
+import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator
 from typing import Any
-
-import filelock
-import numpy as np
 
 from laso_tf import storage
 from laso_tf.backbones.backbone import Backbone
 from laso_tf.errors import UserError
-from laso_tf.learning.background import Background, Concepts
-from laso_tf.learning.detectors import Detectors
-from laso_tf.learning.features import ImageFeatures
-from laso_tf.learning.space import Projection, Space
-from laso_tf.learning.teaching import Quality, Taught
-from laso_tf.tagging.examples import Examples
-from laso_tf.tagging.tagger import Tagger
+from laso_tf.tagging import fitting, format1
+from laso_tf.tagging import record as records
+from laso_tf.tagging.record import TAGGER, Label, Record
+from laso_tf.tagging.tagger import Tagger, fit_key
 
-FORMAT_VERSION = 1
-MANIFEST = "tagger.json"
-_LOCK = "tagger.lock"
-_PART = re.compile(r"(model|examples|background|backbone)-[0-9a-f]{16}\.[\w.]+|tagger\.json\.\w+\.partial")
-
-Arrays = dict[str, np.ndarray]
+FORMAT_VERSION = 2
+MANIFEST, RECORD = "tagger.json", "record.sqlite"
+_WEIGHTS = re.compile(r"backbone-[0-9a-f]{16}\.[\w.]+")
+_REVISIONS, _REVISIONS_KEPT = "revisions", 20
+_EDITABLE = ("name", "description", "threshold")
 
 
 def is_tagger(path: str) -> bool:
-    return os.path.isfile(os.path.join(path, MANIFEST))
+    return any(os.path.isfile(os.path.join(path, name)) for name in (MANIFEST, RECORD))
 
 
 def check_output(path: str) -> None:
-    """Refuses, before the work is done, a place that holds anything but a tagger."""
+    """Refuses, before the work is done, a place that holds anything but a tagger, or the start of one."""
     if storage.is_remote(path):
         raise UserError(f"{path} is not on this machine. Write the tagger to a local folder, and copy it.")
-    if os.path.exists(path) and not is_tagger(path):
-        names = os.listdir(path) if os.path.isdir(path) else [path]
-        if any(name != _LOCK and not _PART.fullmatch(name) for name in names):
-            raise UserError(f"{path} exists and is not a tagger. Give a new or empty folder as --output.")
 
+    def is_ours(path: str) -> bool:
+        names = [name for name in os.listdir(path) if not name.startswith(".")]
+        return is_tagger(path) or all(_WEIGHTS.fullmatch(name) or name.endswith(".lock") for name in names)
 
-def lock(path: str) -> filelock.BaseFileLock:
-    """Hold it from `load` to `save`, so that two updates at once lose nothing. One process may nest it."""
-    return filelock.FileLock(os.path.join(os.path.realpath(path), _LOCK), is_singleton=True)
-
-
-def save(tagger: Tagger, path: str) -> None:
-    check_output(path)
-    os.makedirs(path, exist_ok=True)
-    with lock(path):
-        files = {part: _write_part(path, part, arrays) for part, arrays in _parts(tagger).items()}
-        backbone = tagger.backbone
-        if not backbone.is_public:
-            extension = re.search(r"(\.weights)?\.\w+$|$", backbone.weights)[0] or ".bin"  # type: ignore[index]
-            files["backbone"] = f"backbone-{backbone.identity[-16:]}{extension}"
-            if not os.path.exists(target := os.path.join(path, files["backbone"])):
-                storage.write_bytes(target, storage.read_bytes(backbone.weights))
-        taught = zip(tagger.labels, tagger.thresholds.tolist(), tagger.taught.qualities, strict=True)
-        manifest = {
-            "format_version": FORMAT_VERSION,
-            "backbone": {
-                "name": backbone.name,
-                "image_size": backbone.image_size,
-                "identity": backbone.identity,
-            },
-            "names": tagger.name_use,
-            "labels": [{"name": n, "threshold": t, "quality": dataclasses.asdict(q)} for n, t, q in taught],
-            "files": files,
-        }
-        storage.write_json(os.path.join(path, MANIFEST), manifest)
-        for name in os.listdir(path):
-            if _PART.fullmatch(name) and name not in files.values():
-                os.remove(os.path.join(path, name))
+    storage.check_output(path, is_ours, "a tagger", is_folder=True)
 
 
 def load(path: str | os.PathLike[str]) -> Tagger:
     """Opens the tagger in a folder."""
     path = os.fspath(path)
-    manifest = os.path.join(path, MANIFEST)
+    with reading(path) as record:
+        return snapshot(record, path)
+
+
+def snapshot(record: Record, path: str) -> Tagger:
+    """The tagger that an open record holds now, with any edits of `tagger.json`."""
+    labels, edits = record.labels(), _edits(record, path)
+    kept = [
+        dataclasses.replace(label, **edits.get(label.id, {}))
+        for label in labels
+        if "removed" not in edits.get(label.id, {})
+    ]
+    return Tagger.read(
+        record, fitting.backbone_of(record, path), sorted(kept, key=lambda label: label.position)
+    )
+
+
+@contextlib.contextmanager
+def reading(path: str) -> Iterator[Record]:
+    """The record at one moment. It takes no lock and writes nothing, so the folder may be read-only."""
     if not is_tagger(path):
         raise UserError(f"{path} is not a tagger: it has no {MANIFEST}. Make one with `laso teach`.")
+    record = _migrated(path) or Record(os.path.join(path, RECORD))
+    with contextlib.closing(record), record.transaction(write=False):
+        yield record
+
+
+@contextlib.contextmanager
+def changing(path: str, backbone: Backbone | None = None) -> Iterator[Record]:
+    """The record, to change wholly or not at all. It waits for any other command that is changing it.
+
+    With a `backbone`, a tagger is made if there is none. Call `Fitter.refit` before the end.
+    """
+    check_output(path)
+    if not (backbone or is_tagger(path)):
+        raise UserError(f"{path} is not a tagger: it has no {MANIFEST}. Make one with `laso teach`.")
+    file = os.path.join(path, RECORD)
+    with storage.locked(path, wait=True):
+        # A first record is made in memory, so that no reader or crash meets half of one.
+        record = (_migrated(path) or Record(file)) if is_tagger(path) else Record()
+        with contextlib.closing(record):
+            with record.transaction():
+                if backbone and not record.setting("backbone"):
+                    set_backbone(record, record.begin("start", undoable=False), backbone, path)
+                _absorb(record, _edits(record, path))
+                yield record
+                _drop_spare_features(record)
+                manifest = _manifest(record)
+            if record.path is None:
+                with storage.replacing(file) as copy:
+                    record.copy_to(copy.name)
+        _publish(path, manifest)
+        format1.remove_files(path)
+
+
+def set_backbone(record: Record, action: int, backbone: Backbone, path: str | None) -> None:
+    """Weights that are not public are copied into the tagger's folder."""
+    name = None
+    if not backbone.is_public:
+        extension = re.search(r"(\.weights)?\.\w+$|$", backbone.weights)[0] or ".bin"  # type: ignore[index]
+        name = f"backbone-{backbone.identity[-16:]}{extension}"
+        if path and not os.path.exists(target := os.path.join(path, name)):
+            storage.write_bytes(target, storage.read_bytes(backbone.weights))
+    stored = {"name": backbone.name, "image_size": backbone.image_size, "identity": backbone.identity}
+    record.put(action, TAGGER, backbone=stored | {"file": name})
+
+
+def copy(source: str, path: str) -> None:
+    """Starts a tagger in `path` from the one in `source`, unless there is one."""
+    check_output(path)
+    with storage.locked(path, wait=True), reading(source) as record:
+        if not is_tagger(path):
+            for name in [*filter(_WEIGHTS.fullmatch, os.listdir(source))]:
+                storage.write_bytes(os.path.join(path, name), storage.read_bytes(os.path.join(source, name)))
+            edits = _edits(record, source)
+            with storage.replacing(os.path.join(path, RECORD)) as file:
+                record.copy_to(file.name)
+            with changing(path) as new:
+                _absorb(new, edits)
+
+
+def _migrated(path: str) -> Record | None:
+    """A record in memory, if the folder is still in format 1."""
+    if os.path.isfile(os.path.join(path, RECORD)):
+        return None
     try:
-        return _assemble(storage.read_versioned(manifest, FORMAT_VERSION), os.path.abspath(path))
-    except FileNotFoundError as error:
+        manifest = storage.read_versioned(os.path.join(path, MANIFEST), FORMAT_VERSION)
+        if manifest["format_version"] == 1:
+            return format1.read(path, manifest)
+    except (UserError, FileNotFoundError):
+        if not os.path.isfile(os.path.join(path, RECORD)):  # Otherwise another command has just migrated it.
+            raise
+    if not os.path.isfile(os.path.join(path, RECORD)):
         raise UserError(
-            f"{error.filename} is missing from the tagger. Restore it, or teach again."
-        ) from error
-    except (KeyError, TypeError, ValueError, AttributeError) as error:
-        raise UserError(f"{manifest} is damaged ({error!r}). Restore it, or teach again.") from error
+            f"{path} has lost its {RECORD}. Restore it from a copy, or teach into a new --output."
+        )
+    return None
 
 
-def _parts(tagger: Tagger) -> dict[str, Arrays]:
-    examples, space = tagger.examples, tagger.space
-    parts = {
-        "model": {
-            **_flat("vector_space", space.vector),
-            **_flat("patch_space", space.patch),
-            **_flat("detectors", tagger.taught.detectors),
-        },
-        "examples": {
-            "images": np.array(examples.images, str),
-            "digests": np.array(examples.digests, str),
-            "values": examples.values,
-            "asked": examples.asked,
-            **_flat("features", examples.features),
-        },
-    }
-    if background := tagger.background:
-        parts["background"] = {"vectors": background.vectors, "patch_codes": background.patch_codes}
-        if concepts := background.concepts:
-            parts["background"] |= {
-                "names": np.array(concepts.names, str),
-                "name_vectors": concepts.name_vectors,
-                "presence": concepts.presence,
-                **_flat("detectors", concepts.detectors),
-            }
-    return parts
+def _drop_spare_features(record: Record) -> None:
+    """Those of images that left the sample. The sample before the present one is spared, for an undo."""
+    if len(samples := record.history("sample", 3)) == 3:
+        record.drop_features(set(samples[2]).difference(*samples[:2], record.image_names()))
 
 
-def _assemble(manifest: Mapping[str, Any], path: str) -> Tagger:
-    files = {part: os.path.join(path, os.path.basename(name)) for part, name in manifest["files"].items()}
-    model, given = storage.read_arrays(files["model"]), storage.read_arrays(files["examples"])
-    backbone = Backbone(manifest["backbone"]["name"], image_size=manifest["backbone"]["image_size"])
-    if "backbone" in files:
-        os.stat(files["backbone"])
-        backbone = dataclasses.replace(backbone, weights=files["backbone"])
-    if backbone.identity != manifest["backbone"]["identity"]:
-        raise UserError(f"{path} was taught with other {backbone.name} weights than these. Teach it again.")
-    space = Space(Projection(**_nested("vector_space", model)), Projection(**_nested("patch_space", model)))
-    labels = manifest["labels"]
-    taught = Taught(
-        Detectors(**_nested("detectors", model)),
-        np.array([label["threshold"] for label in labels], float),
-        [Quality(**label["quality"]) for label in labels],
-    )
-    names = [str(label["name"]) for label in labels]
-    if not len(set(names)) == len(names) == len(taught.detectors.bias):
-        raise ValueError("labels were added, removed or given the same name")
-    if not ((taught.thresholds >= 0) & (taught.thresholds <= 1)).all():
-        raise ValueError("a threshold is not from 0 to 1")
-    features = ImageFeatures(**_nested("features", given))
-    examples = Examples(
-        names, given["images"].tolist(), given["digests"].tolist(), features, given["values"], given["asked"]
-    )
-    background = (
-        _background(space, storage.read_arrays(files["background"])) if "background" in files else None
-    )
-    return Tagger(backbone, space, taught, examples, background, manifest["names"])
-
-
-def _background(space: Space, arrays: Arrays) -> Background:
-    concepts = None
-    if "names" in arrays:
-        detectors = Detectors(**_nested("detectors", arrays))
-        concepts = Concepts(arrays["names"].tolist(), arrays["name_vectors"], detectors, arrays["presence"])
-    return Background(space, arrays["vectors"], arrays["patch_codes"], concepts)
-
-
-def _write_part(path: str, part: str, arrays: Arrays) -> str:
-    digest = hashlib.sha256()
-    for key, array in arrays.items():
-        if not key.endswith(("patches", "patch_codes")):  # They are large, and their vectors identify them.
-            digest.update(array.tobytes())
-    name = f"{part}-{digest.hexdigest()[:16]}.npz"
-    if not os.path.exists(os.path.join(path, name)):
-        storage.write_arrays(os.path.join(path, name), arrays)
-    return name
-
-
-def _flat(prefix: str, arrays: Any) -> Arrays:
-    return {f"{prefix}.{field.name}": getattr(arrays, field.name) for field in dataclasses.fields(arrays)}
-
-
-def _nested(prefix: str, arrays: Arrays) -> Arrays:
+def _manifest(record: Record) -> dict[str, Any]:
+    """It notes this revision in the record."""
+    entries, shown = [], {}
+    for label in record.labels():
+        fit = record.facts(fit_key(label.id)) or {"threshold": 0.5, "quality": None}
+        threshold = fit["threshold"] if label.threshold is None else label.threshold
+        shown[label.id] = {"name": label.name, "description": label.description, "threshold": threshold}
+        own = label.threshold is not None
+        entries.append({"id": label.id, **shown[label.id], "own_threshold": own, "quality": fit["quality"]})
+    revision = hashlib.sha256(json.dumps(shown).encode()).hexdigest()[:12]
+    revisions = record.facts(_REVISIONS) or {}
+    if list(revisions)[-1:] != [revision]:
+        revisions.pop(revision, None)
+        record.put_derived(_REVISIONS, dict([*revisions.items(), (revision, shown)][-_REVISIONS_KEPT:]))
+    backbone = record.setting("backbone")
     return {
-        name.removeprefix(f"{prefix}."): array
-        for name, array in arrays.items()
-        if name.startswith(f"{prefix}.")
+        "format_version": FORMAT_VERSION,
+        "revision": revision,
+        "backbone": {key: backbone[key] for key in ("name", "image_size", "identity")},
+        "names": record.setting("names", fitting.NAME_USES[0]),
+        "labels": entries,
     }
+
+
+def _publish(path: str, manifest: dict[str, Any]) -> None:
+    file = os.path.join(path, MANIFEST)
+    if not os.path.isfile(file) or storage.read_json(file) != manifest:
+        storage.write_json(file, manifest)
+
+
+def _edits(record: Record, path: str) -> dict[str, dict[str, Any]]:
+    """By label id, the settings that a person has changed in `tagger.json`."""
+    file = os.path.join(path, MANIFEST)
+    if record.path is None or not os.path.isfile(file):
+        return {}
+    cure = "Mend it, or delete it: the next `laso teach` or `laso edit` writes it anew."
+    try:
+        manifest = storage.read_json(file)
+    except UserError as error:
+        raise UserError(f"{file} is not valid JSON ({error.__cause__}). {cure}") from error
+    try:
+        if manifest["format_version"] > FORMAT_VERSION:
+            storage.read_versioned(file, FORMAT_VERSION)
+        if manifest["format_version"] == 1:  # A migration was cut short before it replaced this file.
+            return {}
+        if (shown := (record.facts(_REVISIONS) or {}).get(manifest["revision"])) is None:
+            raise ValueError("it belongs to another tagger, or to this one long ago")
+        return _differences(shown, manifest["labels"], record.labels())
+    except (KeyError, TypeError, AttributeError) as error:
+        raise UserError(f"{file} lacks something that laso wrote there ({error}). {cure}") from error
+    except ValueError as error:
+        raise UserError(f"{file}: {error}. {cure}") from error
+
+
+def _differences(
+    shown: dict[str, dict[str, Any]], entries: list[dict[str, Any]], labels: list[Label]
+) -> dict[str, dict[str, Any]]:
+    ids = [entry.get("id") for entry in entries]
+    if len(set(ids)) < len(ids) or not set(ids) <= set(shown):
+        raise ValueError("a label was added, which only `laso teach --name` can do")
+    edits: dict[str, dict[str, Any]] = {id_: {"removed": True} for id_ in shown if id_ not in ids}
+    is_reordered = ids != [id_ for id_ in shown if id_ in ids]
+    for position, entry in enumerate(entries):
+        before = shown[entry["id"]]
+        fields = {key: entry[key] for key in _EDITABLE if key in entry and entry[key] != before[key]}
+        if "name" in fields:
+            fields["name"] = records.label_name(fields["name"])
+        if "description" in fields:
+            fields["description"] = records.description(fields["description"] or "")
+        if (value := fields.get("threshold")) is not None and not (
+            type(value) in (int, float) and 0 <= value <= 1
+        ):
+            raise ValueError(f"the threshold of {entry['name']!r} is not from 0 to 1")
+        if fields := fields | ({"position": position} if is_reordered else {}):
+            edits[entry["id"]] = fields
+    now = {label.id: edits.get(label.id, {}) | {"old": label.name} for label in labels}
+    names = [each.get("name", each["old"]).casefold() for each in now.values() if "removed" not in each]
+    if twice := [each["name"] for each in now.values() if names.count(each.get("name", "").casefold()) > 1]:
+        raise ValueError(f"two labels are called {twice[0]!r}")
+    return edits
+
+
+def _absorb(record: Record, edits: dict[str, dict[str, Any]]) -> None:
+    if edits:
+        action = record.begin(f"the edits of {MANIFEST}")
+        for label, fields in edits.items():
+            record.put(action, label, **fields)

@@ -16,7 +16,6 @@ from laso_tf.backbones.extractor import Extractor
 from laso_tf.data import images
 from laso_tf.data.refs import ImageRef
 from laso_tf.errors import UserError
-from laso_tf.learning.features import ImageFeatures
 from laso_tf.tagging import outputs
 from laso_tf.tagging.stream import Tags
 from laso_tf.tagging.tagger import Tagger
@@ -75,9 +74,11 @@ class Showcase:
 
     def _tiles(self, scores: dict[ImageRef, float], column: int, extractor: Extractor) -> list[Tile]:
         images = sorted(scores, key=lambda image: (-scores[image], image.name))
-        if not (images and len(self._tagger.space.patch.centre)):
+        if not (images and len(self._tagger.detectors.patch)):
             return [Tile(image, f"{scores[image]:.2f}") for image in images]
-        heats = self._tagger.heat(ImageFeatures.extract(extractor, images))[:, :, column]
+        heats = self._tagger.heat(extractor.features(images, patches=True).refuse_unreadable().features)[
+            :, :, column
+        ]
         side = math.isqrt(heats.shape[1])
         return [
             Tile(i, f"{scores[i]:.2f}", heat.reshape(side, side))

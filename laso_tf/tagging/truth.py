@@ -10,8 +10,7 @@ from laso_tf.data.labels import PRESENT
 from laso_tf.data.listing import some
 from laso_tf.data.options import ReadOptions
 from laso_tf.errors import UserError
-from laso_tf.evaluation.precision import average_precision
-from laso_tf.learning.counts import Counts
+from laso_tf.evaluation.precision import Counts, average_precision
 from laso_tf.table import Table
 from laso_tf.tagging.stream import Tags
 from laso_tf.tagging.tagger import Tagger
@@ -40,7 +39,7 @@ class Truth:
             raise UserError(
                 f"{path} has none of the tagger's labels ({some(tagger.labels)}). Check their spelling."
             )
-        rows, taught = split.labels[:, [names.index(label) for label in labels]], set(tagger.examples.digests)
+        rows, taught = split.labels[:, [names.index(label) for label in labels]], tagger.spoken_of
         pairs = zip(split.images, rows, strict=True)
         return cls(labels, {image.digest: row for image, row in pairs if image.digest not in taught})
 

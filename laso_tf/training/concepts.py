@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from laso_tf.directions import unit
+from laso_tf.features import unit
 from laso_tf.runs.linear import Linear
 
 _IMAGES, _PATCHES = 4000, 30_000

@@ -2,23 +2,18 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from laso_tf.backbones.backbone import Backbone
+import laso_tf
 from laso_tf.backbones.extractor import Extractor
 from laso_tf.data import sources
-from laso_tf.learning.features import ImageFeatures
 from laso_tf.serving.export_tagger import export_tagger
-from laso_tf.tagging import unlabelled
-from laso_tf.tagging.examples import Examples
-from laso_tf.tagging.tagger import Tagger
 
 
-def assert_exported_alike(extractor, examples, background, images, folder):
-    tagger = Tagger.fit(extractor.backbone, examples, background)
+def assert_exported_alike(tagger, images, folder):
     model = tf.saved_model.load(export_tagger(tagger, str(folder)))
     outputs = model.signatures["serving_default"](
         images=tf.constant([*(image.read() for image in images), b"junk"])
     )
-    expected = tagger.probabilities(ImageFeatures.extract(extractor, images))
+    expected = tagger.probabilities(Extractor(tagger.backbone).features(images, patches=True).features)
     assert set(outputs) == {"names", "scores", "present", "error"} and np.ptp(expected) > 0.1
     assert [name.decode() for name in outputs["names"][0].numpy()] == tagger.labels
     np.testing.assert_allclose(outputs["scores"][:-1], expected, atol=0.02)
@@ -30,16 +25,18 @@ def assert_exported_alike(extractor, examples, background, images, folder):
 
 
 def test_a_tagger_with_its_own_backbone(trained_run, scene_data, tmp_path):
-    extractor, split = Extractor(trained_run.backbone), scene_data.split("train")
-    examples = Examples.extract(extractor, ["=1+1", "猫"], split.images[:60], split.labels[:60, :2])
-    background = unlabelled.prepare(extractor, split.images, known_classifiers=False)
-    assert_exported_alike(extractor, examples, background, split.images[60:90], tmp_path)
+    split = scene_data.split("train")
+    examples = {
+        name: [split.images[row] for row in np.flatnonzero(column)]
+        for name, column in zip(["=1+1", "猫"], split.labels[:60].T, strict=False)
+    }
+    tagger = laso_tf.teach(examples, unlabelled=split.images, backbone=trained_run.backbone, names="ignore")
+    assert_exported_alike(tagger, split.images[60:90], tmp_path)
 
 
 @pytest.mark.real
-def test_the_default_backbone_with_patches(real_data, tmp_path):
-    extractor, images = Extractor(Backbone()), sources.list_images(str(real_data / "coco" / "train2014"))[:64]
-    examples = Examples.extract(extractor, ["first", "second"], images[:4], [[1, 0], [1, 0], [0, 1], [0, 1]])
-    background = unlabelled.prepare(extractor, images, known_classifiers=False)
-    assert background is not None
-    assert_exported_alike(extractor, examples, background, images[:40], tmp_path)
+def test_a_backbone_with_patches(real_data, tmp_path):
+    images = sources.list_images(str(real_data / "coco" / "train2014"))[:24]
+    examples = {"first": images[:2], "second": images[2:4]}
+    tagger = laso_tf.teach(examples, unlabelled=images, backbone="dinov2_small", names="ignore")
+    assert_exported_alike(tagger, images, tmp_path)

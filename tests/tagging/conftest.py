@@ -26,3 +26,15 @@ def tagger(album, trained_run, tmp_path_factory):
         examples, unlabelled=album, output=path, backbone=trained_run.backbone, known_classifiers=False
     )
     return path
+
+
+@pytest.fixture
+def teach(tmp_path):
+    """`laso_tf.teach` into `teach.output`, offline, on a small backbone."""
+
+    def teach(examples=None, **options):
+        given = {"output": teach.output, "backbone": made.BACKBONE, "names": "ignore"}
+        return laso_tf.teach(examples, **given | options)
+
+    teach.output = tmp_path / "tagger"
+    return teach

@@ -1,10 +1,19 @@
 """Photos of one colour with noise, which even a random backbone tells apart."""
 
+import os
+import pathlib
+
 import numpy as np
 from PIL import Image
 
+import laso_tf
+from laso_tf.tagging import folder as folders
+
 COLOURS = {"red": (220, 30, 30), "green": (30, 200, 40), "blue": (30, 40, 220), "grey": (128, 128, 128)}
 COUNTS = {"red": 6, "green": 6, "blue": 6, "grey": 22}
+BACKBONE = laso_tf.Backbone(
+    "tiny", str(pathlib.Path(__file__).parents[1] / "released/format1/run/backbone.keras"), 24
+)
 
 
 def make(folder):
@@ -19,3 +28,26 @@ def make(folder):
 
 def first(folder, colour, count=3):
     return [folder / f"{colour}{number}.png" for number in range(count)]
+
+
+def all_of(colour):
+    return [f"{colour}{number}.png" for number in range(6)]
+
+
+def tagged(tagger, images, label):
+    return sorted(
+        os.path.basename(tags.image) for tags in laso_tf.tag(tagger, images) if label in tags.labels
+    )
+
+
+def scores(tagger, images, label):
+    return {os.path.basename(tags.image): tags.scores[label] for tags in laso_tf.tag(tagger, images)}
+
+
+def said(path, label):
+    """By file name, the answer that stands and its origin."""
+    with folders.reading(str(path)) as record:
+        names, statements = record.image_names(), record.statements(laso_tf.load(path)[label].label.id)
+    return {
+        os.path.basename(names[digest]): (each.answer, each.origin) for digest, each in statements.items()
+    }

@@ -1,7 +1,6 @@
 """The active-learning benchmark: every method learns each unseen label from the same simulated person."""
 
 import dataclasses
-import functools
 import time
 from collections.abc import Sequence
 from typing import Any
@@ -15,11 +14,9 @@ from laso_tf.evaluation.precision import average_precision
 from laso_tf.experiments.active import methods, simulation
 from laso_tf.experiments.active.learner import Learner
 from laso_tf.experiments.active.setting import Setting
-from laso_tf.experiments.active.strategies.default import Default
+from laso_tf.experiments.active.strategies.default import Default, Taught
 from laso_tf.experiments.active.svm import Svm
 from laso_tf.learning.detectors import Detectors
-from laso_tf.learning.prior import Names
-from laso_tf.learning.refiner import Refiner
 from laso_tf.runs.results import Estimate, Row
 
 FILE = "active.json"
@@ -87,7 +84,7 @@ def _priors(setting: Setting, method: str) -> Sequence[str]:
         return ["none"] if name == "own" else []
     if name == "another" and len(setting.names) < 2:
         return []
-    return ["none" if name == "none" else "imagenet_name"]
+    return ["none" if name == "none" else "siglip_name"]
 
 
 def _run(
@@ -106,14 +103,13 @@ def _run(
         scores = svm.test_scores()[:, None]
     else:
         trial = methods.DEFAULTS.get(method, methods.Trial())
-        names = None if prior == "none" else _names(setting.name_vectors, label, trial.name)
-        learner = refiner = Refiner(setting.embedded, setting.background, names)
+        guess = None if prior == "none" else setting.guess(_named(setting.name_vectors, label, trial.name))
+        learner = taught = Taught(setting.pool_features, setting.sample, guess)
         given = simulation.mistaken(hidden, trial.wrong, rng) if trial.wrong else hidden
-        stops = simulation.simulate(Default(refiner, rng), given, plan.queries, plan.batch)
+        stops = simulation.simulate(Default(taught, rng), given, plan.queries, plan.batch)
         if method == "all_labels":
-            stops = iter([_tell_all(refiner, hidden)])
-        fitted = (refiner.detectors(np.array(refiner.rows, int), refiner.yes) for _ in stops)
-        scores = functools.reduce(Detectors.join, fitted).logits(setting.embedded_test)
+            stops = iter([_tell_all(taught, hidden)])
+        scores = Detectors.joined([taught.detector() for _ in stops]).logits(setting.test_features)
     truth = np.broadcast_to(setting.test.labels[:, [label]], scores.shape)
     return Curve(average_precision(scores, truth), learner.rows, learner.yes)
 
@@ -124,9 +120,9 @@ def _tell_all(learner: Learner, labels: np.ndarray) -> int:
     return len(rows)
 
 
-def _names(vectors: np.ndarray, label: int, which: str) -> Names:
-    """`another` is the name least like the label's own."""
-    return Names(vectors[[label if which == "own" else int((vectors @ vectors[label]).argmin())]])
+def _named(vectors: np.ndarray, label: int, which: str) -> int:
+    """The label whose name is used. `another` is the name least like the label's own."""
+    return label if which == "own" else int((vectors @ vectors[label]).argmin())
 
 
 def _sections(

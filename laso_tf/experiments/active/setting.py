@@ -7,25 +7,24 @@ import os
 import numpy as np
 
 from laso_tf import progress
+from laso_tf.backbones import text
 from laso_tf.backbones.extractor import Extractor
 from laso_tf.backbones.store import FeatureStore
 from laso_tf.data import listing, sources
 from laso_tf.data.labels import PRESENT, learnable
 from laso_tf.data.refs import ImageRef
-from laso_tf.directions import unit
 from laso_tf.errors import UserError
 from laso_tf.evaluation import logistic
-from laso_tf.experiments.active import lists, priors
+from laso_tf.experiments.active import imagenet, lists, priors, sentences
 from laso_tf.experiments.active.lists import Cooccurrence
 from laso_tf.experiments.active.priors import Classifiers
 from laso_tf.experiments.active.vectors import Prior, Vectors
-from laso_tf.learning import background, known
-from laso_tf.learning import names as name_encoder
-from laso_tf.learning.background import Background
-from laso_tf.learning.embedded import Embedded
-from laso_tf.learning.features import ImageFeatures
+from laso_tf.features import Features, unit
+from laso_tf.learning import constants, guesses
+from laso_tf.learning.detectors import Detectors
+from laso_tf.learning.sample import Sample
 from laso_tf.runs.run import Run
-from laso_tf.tagging import unlabelled
+from laso_tf.tagging import teaching
 
 USUAL_POOL, MAX_POOL = 4000, 10_000
 
@@ -60,10 +59,10 @@ class Setting:
         rows = np.sort(np.random.default_rng(0).permutation(size)[: min(USUAL_POOL, size // 2)])
         if inputs.pool:
             rows = lists.read_pool(inputs.pool, parts.training)
-        if not background.MIN_IMAGES <= len(rows) <= min(MAX_POOL, size - background.MIN_IMAGES):
+        if not constants.MIN_SAMPLE <= len(rows) <= min(MAX_POOL, size - constants.MIN_SAMPLE):
             raise UserError(
                 f"{inputs.pool or run.path}: a pool of {len(rows):,} of the {size:,} training images will not do. "
-                f"It must hold {background.MIN_IMAGES} to {MAX_POOL:,}, and leave {background.MIN_IMAGES} or more "
+                f"It must hold {constants.MIN_SAMPLE} to {MAX_POOL:,}, and leave {constants.MIN_SAMPLE} or more "
                 "to fit the known classifiers on."
             )
         self._new = parts.unseen[(parts.evaluation.labels[:, parts.unseen] == PRESENT).any(axis=0)]
@@ -114,7 +113,7 @@ class Setting:
             assert self._related
             return classifiers.mixed(priors.attribute(classifiers.names, self._related[self.names[label]]))
         if kind == "name":
-            vectors = name_encoder.encode(classifiers.names) if name_vectors is None else name_vectors
+            vectors = sentences.encode(classifiers.names) if name_vectors is None else name_vectors
             return classifiers.mixed(priors.name(vectors, self.name_vectors[label]))
         counts, new = np.pad(self._cooccurrence.counts, (0, 1)), self._new[label]
         column_of = {known_name: column for column, known_name in enumerate(self._cooccurrence.names)}
@@ -129,25 +128,34 @@ class Setting:
 
     @functools.cached_property
     def name_vectors(self) -> np.ndarray:
-        return name_encoder.encode(self.names)
+        return sentences.encode(self.names)
+
+    def guess(self, label: int) -> Detectors:
+        """What the product makes of the label's name, with SigLIP as its teacher."""
+        direction = text.directions([(self.names[label], "")], self.extractor.store)[0]
+        return guesses.from_name(direction, self.sample, self._teacher)
 
     @functools.cached_property
-    def background(self) -> Background:
+    def sample(self) -> Sample:
         """As `laso label` makes it from the pool alone."""
-        prepared = unlabelled.prepare(self.extractor, self.pool.images, None, self.inputs.downloads)
-        assert prepared
-        return prepared
+        return self._sample(self.extractor)
 
     @functools.cached_property
-    def embedded(self) -> Embedded:
-        features = ImageFeatures.completing(self.extractor, self.pool.images, self._raw[0])
-        return Embedded.of(self.background.space, [features], len(features))
+    def pool_features(self) -> Features:
+        return self.extractor.features(self.pool.images, patches=True).refuse_unreadable().features
 
     @functools.cached_property
-    def embedded_test(self) -> ImageFeatures:
-        return self.background.space.embed(
-            ImageFeatures.completing(self.extractor, self.test.images, self._raw[1])
-        )
+    def test_features(self) -> Features:
+        return self.extractor.features(self.test.images, patches=True).refuse_unreadable().features
+
+    @functools.cached_property
+    def _teacher(self) -> Sample | None:
+        is_own = self.extractor.backbone.reads_text
+        return None if is_own else self._sample(Extractor(text.SIGLIP, self.extractor.store))
+
+    def _sample(self, extractor: Extractor) -> Sample:
+        images = teaching.read_sample(self.pool.images, extractor, with_names=False)
+        return Sample.owning(extractor.features(images, patches=True).features)
 
     @functools.cached_property
     def _raw(self) -> tuple[np.ndarray, np.ndarray]:
@@ -164,7 +172,7 @@ class Setting:
     @functools.cached_property
     def _imagenet(self) -> tuple[Classifiers, np.ndarray]:
         pool, test = (
-            known.of_imagenet(split.images, self.extractor.store) for split in (self.pool, self.test)
+            imagenet.of_imagenet(split.images, self.extractor.store) for split in (self.pool, self.test)
         )
         return Classifiers(pool.names, pool.log_probabilities, test.log_probabilities), pool.name_vectors
 

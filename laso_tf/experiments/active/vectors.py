@@ -7,7 +7,7 @@ import numpy as np
 import scipy.cluster.hierarchy
 import scipy.spatial.distance
 
-from laso_tf.directions import unit
+from laso_tf.features import unit
 
 
 @dataclasses.dataclass(frozen=True)

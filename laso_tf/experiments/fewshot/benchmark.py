@@ -16,7 +16,7 @@ from laso_tf.errors import UserError
 from laso_tf.evaluation.protocols import PROTOCOLS
 from laso_tf.experiments.fewshot import sgd
 from laso_tf.experiments.fewshot.augmentations import AUGMENTATIONS
-from laso_tf.experiments.fewshot.learners import LEARNERS
+from laso_tf.experiments.fewshot.learners import LEARNERS, WITH_SIGLIP
 from laso_tf.experiments.fewshot.materials import Materials, Prediction
 from laso_tf.experiments.fewshot.task import Task, practice_task, unseen_task
 from laso_tf.runs.results import Estimate, Row
@@ -30,7 +30,7 @@ PRACTICE_EPISODES = 5
 class Settings:
     """`episodes` is a file of episodes, which then replaces `shots`, `count` and `seed`."""
 
-    methods: Sequence[str] = METHODS
+    methods: Sequence[str] = tuple(method for method in METHODS if method not in WITH_SIGLIP)
     shots: Sequence[int] = (1, 5)
     count: int = 10
     seed: int = 0

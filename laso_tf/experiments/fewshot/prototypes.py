@@ -3,8 +3,8 @@
 import numpy as np
 
 from laso_tf.data.labels import ABSENT, PRESENT
-from laso_tf.directions import unit
 from laso_tf.experiments.fewshot.materials import Materials, Prediction
+from laso_tf.features import unit
 
 
 def contrast(labels: np.ndarray) -> np.ndarray:

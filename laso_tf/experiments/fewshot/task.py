@@ -10,10 +10,9 @@ from laso_tf.backbones.extractor import Extractor
 from laso_tf.data import episodes as episode_files
 from laso_tf.data.episodes import Episodes
 from laso_tf.data.split import Split, hold_out
-from laso_tf.directions import unit
 from laso_tf.evaluation import protocols
-from laso_tf.evaluation.precision import average_precision
-from laso_tf.learning.counts import Counts
+from laso_tf.evaluation.precision import Counts, average_precision
+from laso_tf.features import unit
 from laso_tf.runs.partition import Partition, stand_in_labels
 from laso_tf.runs.run import Run
 

@@ -3,9 +3,7 @@
 import numpy as np
 
 from laso_tf.experiments.active.vectors import Prior, Vectors
-from laso_tf.learning.background import Background
-from laso_tf.learning.embedded import Embedded
-from tests.experiments.fewshot import world
+from tests.learning import world
 
 
 def vectors(count=120, seed=0):
@@ -19,7 +17,6 @@ def vectors(count=120, seed=0):
 
 
 def embedded(count=600, rates=0.08):
-    """A pool of `world`'s images, its background with a classifier of every thing, and its labels."""
+    """A pool of `world`'s images, the same as a sample, and its labels."""
     features, labels = world.images(count, 0, rates)
-    background = Background.of(features, world.known(labels))
-    return Embedded.of(background.space, [features], count), background, labels
+    return features, world.sample(count, 0, rates), labels

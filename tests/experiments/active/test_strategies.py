@@ -6,11 +6,10 @@ import pytest
 from laso_tf.data.labels import UNKNOWN
 from laso_tf.experiments.active import methods, simulation
 from laso_tf.experiments.active.gp import Gp
-from laso_tf.experiments.active.strategies.default import Default
+from laso_tf.experiments.active.strategies.default import Default, Taught
 from laso_tf.experiments.active.strategies.hierarchical import Hierarchical
 from laso_tf.experiments.active.svm import Svm
 from laso_tf.experiments.active.vectors import Prior, Vectors
-from laso_tf.learning.refiner import Refiner
 from tests.experiments.active import pools
 
 VECTORS, PRIOR, LABELS, _ = pools.vectors(60)
@@ -20,7 +19,7 @@ embedded = functools.cache(lambda: pools.embedded(60, 0.2))
 def make(name, seed=0, prior=PRIOR):
     rng = np.random.default_rng(seed)
     if name == "default":
-        return Default(Refiner(*embedded()[:2], None), rng)
+        return Default(Taught(*embedded()[:2], None), rng)
     method = methods.POSTER[name]
     return method.strategy(method.learner(VECTORS, prior), rng)
 

@@ -1,8 +1,8 @@
-"""Classifiers that exist already, a run's or ImageNet's, as their names and their verdicts on some images."""
+"""ImageNet's classifiers, for MCLE's prior: their names, and their verdicts on some images."""
 
 import dataclasses
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import safetensors
@@ -14,48 +14,24 @@ from laso_tf.backbones.downloads import download
 from laso_tf.backbones.extractor import Extractor
 from laso_tf.backbones.store import FeatureStore
 from laso_tf.data.refs import ImageRef
-from laso_tf.directions import unit
-from laso_tf.learning import names as name_encoder
+from laso_tf.experiments.active import sentences
+from laso_tf.features import unit
 from laso_tf.runs.linear import Linear
-from laso_tf.runs.run import Run
 
 _IMAGENET_NAMES = "imagenet-names-v1.npz"
 
 
 @dataclasses.dataclass(frozen=True)
 class Known:
-    """`names`, their (classes, 384) vectors by `names.encode`, and (images, classes) log-probabilities."""
+    """`names`, their (classes, 384) vectors by `sentences.encode`, and (images, classes) log-probabilities."""
 
     names: list[str]
     name_vectors: np.ndarray
     log_probabilities: np.ndarray
 
-    def join(self, other: "Known") -> "Known":
-        return Known(
-            self.names + other.names,
-            np.concatenate([self.name_vectors, other.name_vectors]),
-            np.hstack([self.log_probabilities, other.log_probabilities]),
-        )
-
-
-def available(
-    images: Sequence[ImageRef], store: FeatureStore, run: Run | None = None, hidden: Collection[str] = ()
-) -> Known:
-    """ImageNet's classifiers, and the run's if there is one."""
-    imagenet = of_imagenet(images, store)
-    return imagenet.join(of_run(run, images, store, hidden)) if run else imagenet
-
-
-def of_run(run: Run, images: Sequence[ImageRef], store: FeatureStore, hidden: Collection[str] = ()) -> Known:
-    """A run's seen labels, less the `hidden` ones, which play new labels in an experiment."""
-    kept = [column for column, name in enumerate(run.seen) if name not in hidden]
-    names = [run.seen[column] for column in kept]
-    logits = run.heads.classifier.logits(run.heads.embed(Extractor(run.backbone, store).vectors(images)))
-    return Known(names, name_encoder.encode(names), scipy.special.log_expit(logits[:, kept]))
-
 
 def of_imagenet(images: Sequence[ImageRef], store: FeatureStore) -> Known:
-    """ResNet-50's 1,000 classes. The images pass through ResNet-50, whatever the learner's backbone."""
+    """ResNet-50's 1,000 classes. The images pass through ResNet-50."""
     names, name_vectors = _imagenet_names(store.folder)
     hub = ARCHITECTURES["resnet50"].hub
     assert hub
@@ -71,7 +47,7 @@ def _imagenet_names(cache_folder: str) -> tuple[list[str], np.ndarray]:
     if not os.path.exists(path):
         listed = storage.read_json(download("microsoft/resnet-50", filename="config.json"))["id2label"]
         synonyms = [listed[str(index)].split(", ") for index in range(len(listed))]
-        vectors = name_encoder.encode([name for group in synonyms for name in group])
+        vectors = sentences.encode([name for group in synonyms for name in group])
         sums = np.add.reduceat(vectors, np.cumsum([0, *map(len, synonyms[:-1])]))
         storage.write_arrays(path, {"names": np.array([s[0] for s in synonyms]), "vectors": unit(sums)})
     arrays = storage.read_arrays(path)

@@ -2,13 +2,11 @@
 
 import numpy as np
 
-from laso_tf.directions import unit
-from laso_tf.learning.features import ImageFeatures
-from laso_tf.learning.known import Known
+from laso_tf.features import Features, unit
+from laso_tf.learning.sample import Sample
 
 THINGS, WIDTH, CELLS = 24, 32, 9
 DIRECTIONS = unit(np.random.default_rng(0).normal(size=(THINGS, WIDTH)))
-NAME_VECTORS = np.eye(THINGS, 384, dtype=np.float32)
 
 
 def images(count, seed, rates=0.08):
@@ -19,14 +17,11 @@ def images(count, seed, rates=0.08):
     for image, thing in np.argwhere(labels):
         patches[image, rng.integers(CELLS)] += DIRECTIONS[thing]
     vectors = patches.sum(axis=1) + 0.1 * rng.normal(size=(count, WIDTH))
-    return ImageFeatures(vectors.astype(np.float32), patches.astype(np.float16)), labels
+    return Features(vectors.astype(np.float32), patches.astype(np.float32)), labels
 
 
-def known(labels):
-    """Classifiers of every thing that are right, and sure."""
-    noise = np.random.default_rng(1).random(labels.shape)
-    names = [f"thing {number}" for number in range(THINGS)]
-    return Known(names, NAME_VECTORS, np.log(0.8 * labels + 0.1 * noise).astype(np.float32))
+def sample(count, seed, rates=0.08):
+    return Sample.owning(images(count, seed, rates)[0])
 
 
 def positives(labels, shots):

@@ -10,7 +10,7 @@ import scipy.special
 import tokenizers
 
 from laso_tf.backbones.downloads import download
-from laso_tf.directions import unit
+from laso_tf.features import unit
 
 REPOSITORY = "sentence-transformers/all-MiniLM-L6-v2"
 _LAYERS, _HEADS, _WIDTH, _MAX_TOKENS = 6, 12, 384, 64

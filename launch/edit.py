@@ -1,0 +1,45 @@
+"""Renames, describes or removes a label, sets its threshold, forgets examples, or undoes the last command.
+
+laso edit --tagger=tagger --label=dgo --rename=dog
+laso edit --tagger=tagger --label=dog --threshold=0.7 --forget=photos/wolf.jpg
+laso edit --tagger=tagger --undo
+"""
+
+from absl import flags
+
+from laso_tf import cli
+
+_TAGGER = flags.DEFINE_string("tagger", None, "The tagger's folder.", required=True)
+_LABEL = flags.DEFINE_string("label", None, "The label to change.")
+_RENAME = flags.DEFINE_string("rename", None, "Its new name.")
+_DESCRIBE = flags.DEFINE_string("describe", None, "Words for what it looks like; empty for none.")
+_THRESHOLD = flags.DEFINE_string(
+    "threshold", None, "A probability from 0 to 1, or `auto` for the fitted one."
+)
+_FORGET = flags.DEFINE_multi_string(
+    "forget", None, "An image or a folder whose answers to withdraw: for --label, or else for every label."
+)
+_REMOVE = flags.DEFINE_bool("remove", False, "Remove the label.")
+_UNDO = flags.DEFINE_bool("undo", False, "Take back the last teach, edit or answer. Repeat it to go further.")
+_open_store = cli.declare_store_flags()
+
+
+def main() -> None:
+    from laso_tf.tagging import editing
+
+    tagger = editing.edit(
+        _TAGGER.value,
+        _LABEL.value,
+        rename=_RENAME.value,
+        describe=_DESCRIBE.value,
+        threshold=_THRESHOLD.value,
+        forget=_FORGET.value,
+        remove=_REMOVE.value,
+        undo=_UNDO.value,
+        store=_open_store(),
+    )
+    print(*tagger.changes, sep="\n")
+
+
+if __name__ == "__main__":
+    cli.run(main)
