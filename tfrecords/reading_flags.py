@@ -20,7 +20,7 @@ _ABSENT = flags.DEFINE_enum(
 )
 _IMAGE_COLUMN = flags.DEFINE_string("image_column", None, "The header of a table's column of images.")
 _LABEL_COLUMNS = flags.DEFINE_list(
-    "label_columns", [], "The headers, or numbers, of a table's label columns."
+    "label_columns", [], "The headers, or numbers, of a table's label columns; VIA's attributes; JSON keys."
 )
 _LABEL_SEPARATOR = flags.DEFINE_string(
     "label_separator", None, "What parts the labels in a cell: space, none, or characters such as ';'."

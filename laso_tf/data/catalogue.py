@@ -89,7 +89,7 @@ def read_catalogue(path: str, options: ReadOptions, may_list_none: bool = False)
             f"{path} gives no labels. In a table, name their columns with --label_columns; for images "
             "with no labels, give their folder with --format=images."
         )
-    _split_by_origin(entries)
+    _split_by_origin(entries, source)
     located, missing = _locate(entries, source)
     if not located:
         raise UserError(
@@ -237,14 +237,14 @@ def _fault(entry: Entry, match: Match, claims: _Claims, source: Source) -> str |
     return None
 
 
-def _split_by_origin(entries: Sequence[Entry]) -> None:
+def _split_by_origin(entries: Sequence[Entry], source: Source) -> None:
     """Takes splits from the annotation files' folders or, where that tells files apart, from their names."""
     files = collections.Counter(entry.origin for entry in entries if entry.origin)
     # A file that is named after its one image, as `train_7.xml` is, says nothing by that.
     mentioned = {
         file: split_mentioned(file.stem)
         for file, count in files.items()
-        if count > 1 or file.suffix not in (".xml", ".txt")
+        if count > 1 or not (file.suffix in (".xml", ".txt") or source.images.holds(file.stem))
     }
     if len(set(mentioned.values())) < 2:
         mentioned = {}
@@ -257,11 +257,12 @@ def _split_by_origin(entries: Sequence[Entry]) -> None:
 def _group(located: Sequence[tuple[str, Entry]], source: Source) -> dict[str, dict[str, list[Entry]]]:
     """The entries by split and file."""
     stated = [entry.split for _, entry in located]
-    if not any(stated) and located[0][1].origin:
+    if not all(stated) and located[0][1].origin:
         by_folder = [split_of_folders(file) for file, _ in located]
-        if all(by_folder) and len(set(by_folder)) > 1:
-            source.note("The splits are those of the images' folders.")
-            stated = by_folder
+        found = {folder for own, folder in zip(stated, by_folder, strict=True) if folder and not own}
+        if found and len({*stated, *by_folder} - {None}) > 1:
+            source.note("Where the annotations give no split, it is that of the image's folder.")
+            stated = [own or folder for own, folder in zip(stated, by_folder, strict=True)]
     splits_of_file = collections.defaultdict(set)
     for (file, _), split in zip(located, stated, strict=True):
         if split:
@@ -270,6 +271,9 @@ def _group(located: Sequence[tuple[str, Entry]], source: Source) -> dict[str, di
     for (file, entry), split in zip(located, stated, strict=True):
         split = source.options.split or split or min(splits_of_file.get(file, ["train"]), key=SPLITS.index)
         groups[split][file].append(entry)
+    unsplit = [file for file in groups.get("train", ()) if file not in splits_of_file]
+    if unsplit and splits_of_file and not source.options.split:
+        source.note(f"Images that the source puts in no split go to train: {listing.some(unsplit)}.")
     shared = [file for file, splits in splits_of_file.items() if len(splits) > 1]
     if shared and not source.options.split:
         source.note(

@@ -20,6 +20,8 @@ from laso_tf.data.refs import ImageRef
 from laso_tf.data.split import split_of_folders
 
 _UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")  # Label Studio puts one before each uploaded file's name.
+_ANY_UPLOAD = "00000000-"
+_ESCAPED_BYTE = re.compile(r"\\u(dc[89a-f][0-9a-f])")  # As `tag` writes a byte of a name that is not UTF-8.
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -38,6 +40,7 @@ def fold(name: str) -> str:
 def spellings(name: str) -> Iterator[str]:
     """The paths that a name or address may stand for, the most literal first."""
     yield name.replace("\\", "/")
+    yield _ESCAPED_BYTE.sub(lambda escape: chr(int(escape[1], 16)), name).replace("\\", "/")
     address, _, query = name.replace("\\", "/").partition("?")
     for paths in urllib.parse.parse_qs(query).values():  # As in /data/local-files/?d=batch/a.jpg
         yield from filter(listing.has_image_suffix, paths)
@@ -45,6 +48,7 @@ def spellings(name: str) -> Iterator[str]:
     yield path
     folder, base = posixpath.split(path)
     yield posixpath.join(folder, _UPLOAD_PREFIX.sub("", base))
+    yield posixpath.join(folder, _UPLOAD_PREFIX.sub(_ANY_UPLOAD, base))
 
 
 def looks_like_image(name: str) -> bool:
@@ -97,14 +101,16 @@ class ImageFolder:
 
     @functools.cached_property
     def _by_name(self) -> dict[str, list[str]]:
-        """Files by their name, and images by their stem too."""
+        """Files by their name and by the one that Label Studio gives their upload; images by those stems too."""
         index = collections.defaultdict(list)
         for file in self.files:
             if not listing.is_text(file):
-                name = fold(posixpath.basename(file))
-                index[name].append(file)
-                if listing.has_image_suffix(name):
-                    index[posixpath.splitext(name)[0]].append(file)
+                own = posixpath.basename(fold(file))
+                uploaded = re.sub(r"[^-\w.]", "", own.replace(" ", "_"))
+                for name in [own] if uploaded == own else [own, _ANY_UPLOAD + uploaded]:
+                    index[name].append(file)
+                    if listing.has_image_suffix(name):
+                        index[posixpath.splitext(name)[0]].append(file)
         return dict(index)
 
     def _candidates(self, parts: list[str], near: str) -> list[str]:

@@ -3,7 +3,10 @@
 import dataclasses
 
 # In the order in which they are tried.
-FORMATS = ("coco", "label_studio", "cvat", "voc", "yolo", "celeba", "tags", "table", "folders", "images")
+FORMATS = (
+    *("coco", "label_studio", "labelme", "via", "vertex", "cvat", "voc", "yolo", "celeba", "tags", "table"),
+    *("folders", "images"),
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -16,7 +19,7 @@ class ReadOptions:
         encoding: of the annotation files; by default UTF-8, or what an XML file declares.
         absent: "negative" or "unknown": what a label is for an image whose list or folder leaves it out, or
             whose cell is empty. By default the first is negative, and the second unknown.
-        image_column, label_columns: a table's columns, by header.
+        image_column, label_columns: a table's columns, by header; the latter also VIA's attributes or JSON keys.
         label_separator: what parts the labels in a cell: "space", "none", or any of the characters given.
         unknown_value: the value that means "unknown" in a table's 0/1 columns.
         min_confidence: a row of a table whose confidence is below this says no.

@@ -19,6 +19,7 @@ _WORDS = {
     **dict.fromkeys(["val", "valid", "validation", "validate", "minival", "dev", "eval"], "validation"),
     **dict.fromkeys(["test", "testing"], "test"),
 }
+UNASSIGNED = ("", "unassigned")  # The second is AutoML's word.
 # As CelebA numbers them.
 PARTITIONS = {"0": "train", "1": "validation", "2": "test"}
 

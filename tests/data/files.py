@@ -21,7 +21,7 @@ def encode(image, format="JPEG", **options):
 
 def noise(name, size=(16, 12)):
     """An image that differs from name to name."""
-    rng = np.random.default_rng(zlib.crc32(name.encode()))
+    rng = np.random.default_rng(zlib.crc32(name.encode(errors="replace")))
     return Image.fromarray(rng.integers(0, 256, (size[1], size[0], 3), np.uint8))
 
 

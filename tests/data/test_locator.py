@@ -94,3 +94,18 @@ def test_a_wrong_image_folder_names_the_flag(tmp_path):
     add_images(tmp_path / "photos", "other.jpg")
     with pytest.raises(UserError, match=r"(?s)None of the images.*--images.*a\.jpg"):
         read_names(tmp_path, "a.jpg")
+
+
+@pytest.mark.parametrize(
+    ("name", "file"),
+    [
+        ("/data/upload/3/0a1b2c3d-my_photo_1.jpg", "my photo (1).jpg"),
+        ("photos/caf\\udce9.jpg", "caf\udce9.jpg"),
+        ("photos/a\\b.jpg", "a\\b.jpg"),
+        ("photos/b.jpg", "b.jpg"),
+        ("b", "b.jpg"),
+    ],
+)
+def test_names_that_were_changed_on_the_way(tmp_path, name, file):
+    add_images(tmp_path / "photos", "my photo (1).jpg", "caf\udce9.jpg", "a\\b.jpg", "b.jpg", "b.NEF")
+    assert found(read_names(tmp_path, name), tmp_path) == [file]

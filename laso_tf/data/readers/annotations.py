@@ -2,13 +2,22 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+import glob
+import os
+import posixpath
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Protocol
 
 from laso_tf.data import listing
 from laso_tf.data.locator import ImageFolder
 from laso_tf.data.options import ReadOptions
 from laso_tf.data.readers.document import Document
+
+_ANSWERS = {
+    **dict.fromkeys(["yes", "true", "1", "present", "ja", "oui", "sí"], True),
+    **dict.fromkeys(["no", "false", "0", "absent", "nein", "non"], False),
+}
+_DOUBTS = {"?", "unknown", "unsure", "not sure", "uncertain", "unclear", "maybe", "n/a", "skip"}
 
 
 @dataclasses.dataclass(slots=True)
@@ -21,7 +30,7 @@ class Entry:
         present: the labels that apply.
         absent: the labels that are stated not to apply.
         withdrawn: the labels that are marked `?`.
-        unknown: labels that the place leaves open, though it is a list.
+        unknown: labels that are unknown unless named above, even if this is a list.
         blank: labels whose cell is empty, where that means no.
         is_list: whether it lists the image's labels, so that `ReadOptions.absent` says what the others are.
             If not, they are unknown.
@@ -41,6 +50,15 @@ class Entry:
     split: str | None = None
     folder: str | None = None
 
+    def answer(self, answers: Mapping[str, Any]) -> None:
+        """Adds the answers to yes-or-no questions that are each named after a label."""
+        self.unknown = [*self.unknown, *answers]
+        for label, answer in answers.items():
+            if is_yes := yes_or_no(answer):
+                self.present = [*self.present, label]
+            elif is_yes is not None:
+                self.absent = [*self.absent, label]
+
 
 @dataclasses.dataclass
 class Annotations:
@@ -54,6 +72,13 @@ class Annotations:
     title: str
     declared: list[str] = dataclasses.field(default_factory=list)
     entries: list[Entry] = dataclasses.field(default_factory=list)
+
+    def close_questions(self, is_list: bool = True) -> None:
+        """Leaves open the questions that an image has no answer to. Without `is_list`, there was nothing else."""
+        questions = tuple({label for entry in self.entries for label in entry.unknown})
+        for entry in self.entries:
+            entry.unknown = questions
+            entry.is_list &= is_list
 
 
 @dataclasses.dataclass
@@ -77,6 +102,13 @@ class Source:
         names = filter(listing.is_text, self.folder.files)
         return [Document(self.folder.path, name, self.options.encoding) for name in names]
 
+    def beside(self, pattern: str) -> list[Document]:
+        """The files that fit a pattern in the folder above, where a release keeps the lists of its splits."""
+        names = sorted(glob.glob(f"../{pattern}", root_dir=self.folder.path))
+        return [
+            Document(self.folder.path, name.replace(os.sep, "/"), self.options.encoding) for name in names
+        ]
+
     def note(self, message: str) -> None:
         if message not in self.notes:
             self.notes.append(message)
@@ -92,6 +124,30 @@ class Reader(Protocol):
 
     def read(self, files: Sequence[Document], source: Source) -> Annotations:
         """Reads the files as one source, or raises `UserError`."""
+
+
+def names_of_its_image(file: Document, stated: str) -> list[str]:
+    """For a file about one image. The name inside goes stale when files are renamed, so its own comes first."""
+    agrees = posixpath.splitext(posixpath.basename(stated.replace("\\", "/")))[0] == file.stem
+    return list(filter(None, [stated, file.stem] if agrees else [file.stem, stated]))
+
+
+def yes_or_no(answer: Any) -> bool | None:
+    return _ANSWERS.get(scalar(answer).lower()) if isinstance(answer, str | int | float) else None
+
+
+def questions_among(choices: Mapping[str, Collection[str]]) -> list[str]:
+    """Of attributes with these values, those that ask yes or no, so that their own names are the labels.
+
+    A lone attribute of 0 and 1 numbers its classes.
+    """
+    numbered = [name for name, found in choices.items() if found and set(found) <= {"0", "1"}]
+    questions = []
+    for name, found in choices.items():
+        answers = {yes_or_no(c) if c.isalpha() else None for c in found if c.lower() not in _DOUBTS}
+        if {True, False} <= answers or answers in ({True}, {False}) or (name in numbered and numbered[1:]):
+            questions.append(name)
+    return questions
 
 
 def scalar(value: Any) -> str:

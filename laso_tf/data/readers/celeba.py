@@ -1,10 +1,10 @@
 """CelebA: `list_attr_celeba` as text or CSV, with the splits in `list_eval_partition`."""
 
 import dataclasses
+import os
 import re
 from collections.abc import Sequence
 
-from laso_tf.data import listing
 from laso_tf.data.readers import table
 from laso_tf.data.readers.annotations import Annotations, Source
 from laso_tf.data.readers.document import Document
@@ -30,15 +30,14 @@ def read(files: Sequence[Document], source: Source) -> Annotations:
     annotations.title = "CelebA"
     splits = _partition(source)
     for entry in annotations.entries:
-        entry.split = splits.get(entry.names[0], entry.split)
+        entry.split = splits.get(os.path.splitext(entry.names[0])[0], entry.split)
         entry.folder = "img_align_celeba"
-    if splits and (unlisted := [entry.names[0] for entry in annotations.entries if not entry.split]):
-        source.note(f"Images that the partition leaves out go to train: {listing.some(unlisted)}.")
     return annotations
 
 
 def _partition(source: Source) -> dict[str, str]:
-    file = next((file for file in source.documents if file.stem.lower() == "list_eval_partition"), None)
+    nearby = [*source.documents, *source.beside("[Ee]val/list_eval_*"), *source.beside("list_eval_*")]
+    file = next((file for file in nearby if file.stem.lower() == "list_eval_partition"), None)
     if file is None:
         return {}
     options = dataclasses.replace(source.options, image_column=None)
@@ -46,6 +45,6 @@ def _partition(source: Source) -> dict[str, str]:
     for line, row in read_grid(file, dataclasses.replace(source, options=options)).rows:
         if len(row) < 2 or not (split := PARTITIONS.get(row[-1]) or split_named(row[-1])):
             raise file.error("not an image followed by 0, 1 or 2. Mend the row.", line)
-        splits[row[-2]] = split
+        splits[os.path.splitext(row[-2])[0]] = split
     source.note(f"The splits are those of {file.name}.")
     return splits

@@ -1,18 +1,32 @@
-"""Several labels in one table cell, and cells that a spreadsheet must not take for formulas."""
+"""What one cell may hold: a yes or no, a confidence, several labels, a 0/1 vector, or an escaped formula."""
 
 import ast
 import collections
+import functools
 import json
 import re
+import unicodedata
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from laso_tf.data.readers.annotations import scalar
+from laso_tf.data.options import ReadOptions
+from laso_tf.data.readers.annotations import Entry, Source, scalar
+from laso_tf.data.readers.document import Document
 from laso_tf.data.readers.label_studio import labels_in
 
 SPACE, NONE = "space", "none"
+YES = frozenset({"1", "+1", "true", "t", "yes", "y", "x", "✓", "✔", "✔️", "✅", "wahr", "vrai", "verdadero"})
+NO = frozenset({"0", "-1", "false", "f", "no", "n", "falsch", "faux", "falso"})
+OPEN = frozenset({"", "?", "-", "na", "n/a", "#n/a", "nan", "null", "none", "unknown"})
+
+BOTH_NOES = "holds both 0 and -1, of which either may mean unknown. Say which: --unknown_value=-1 or --unknown_value=0."
 
 _MARKS = ";|,\n"
+_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?"
+# As Python, NumPy and PyTorch print a list of numbers or booleans.
+_PRINTED = re.compile(
+    r"(?:array\(|tensor\()?[\[({]((?:[-+.,e\d\s]|True|False)*)[\])}](?:(?:, dtype=[\w.]+)?\))?"
+)
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 _QUOTED = r"'(?:[^'\\\n]|\\.)*'" + r'|"(?:[^"\\\n]|\\.)*"'
 _QUOTED_LIST = re.compile(rf"[\[({{]\s*(?:(?:{_QUOTED})[\s,;]*)+[\])}}]")
@@ -20,6 +34,82 @@ _QUOTED_LIST = re.compile(rf"[\[({{]\s*(?:(?:{_QUOTED})[\s,;]*)+[\])}}]")
 
 class AmbiguousCells(Exception):
     """The cells allow two readings, and nothing speaks for either."""
+
+
+def truth(cell: str) -> str:
+    """A yes-or-no cell in one spelling: `1.0` is `1`, and `TRUE` is `true`."""
+    text = unicodedata.normalize("NFKC", cell).lower().replace("−", "-")
+    return re.sub(r"^([-+]?[01])(?:[.,]0*)?(?:e[-+]?0+)?$", r"\1", text)
+
+
+def verdict(cell: str, options: ReadOptions) -> str:
+    """`1`, `0`, `?` or nothing, for a yes, a no or a confidence."""
+    value, least = truth(cell), options.min_confidence
+    if value in OPEN or value == truth(options.unknown_value or ""):
+        return "?" if value == "?" else ""
+    if value != "-1" and (number := re.fullmatch(rf"({_NUMBER}) ?(%?)", value.replace(",", "."))):
+        confidence = float(number[1]) / (100 if number[2] else 1)
+        if least is None and confidence != 0 and not 0.5 <= confidence <= 1:
+            raise AmbiguousCells(
+                f"a confidence of {cell} may mean yes or no. Give the least that means yes with --min_confidence."
+            )
+        return "1" if confidence >= (0.5 if least is None else least) else "0"
+    if value not in YES | NO:
+        raise AmbiguousCells(f"{cell!r} is neither yes nor no. Mend it, or declare it with --unknown_value.")
+    return "1" if value in YES else "0"
+
+
+def apply_verdicts(entries: Sequence[Entry], verdicts: Sequence[str], source: Source) -> None:
+    """Each entry's `verdict` says whether the labels that it lists apply."""
+    if set(verdicts) - {"1"}:
+        source.note("Rows say yes or no, so a label with no row for an image is unknown there.")
+        for entry, said in zip(entries, verdicts, strict=True):
+            _sort(entry, entry.present, [said] * len(entry.present))
+
+
+def read_vectors(entries: Sequence[Entry], file: Document, source: Source) -> list[str]:
+    """Reads lists such as `[0, 1, 1]` by position, if that is what the entries' lists are, and gives the labels."""
+    filled = [entry for entry in entries if entry.present]
+    vectors = (e.present for e in filled if len(e.present) > 1 and all(map(_is_vector_item, e.present)))
+    lengths = collections.Counter(map(len, vectors))
+    length, count = max(lengths.items(), key=lambda pair: pair[1], default=(0, 0))
+    if not count or (count < len(filled) and (length < 3 or count < 2 * len(filled) / 3)):
+        return []  # The class numbers of each image's objects make lists of all lengths.
+    names = [str(place) for place in range(length)]
+    spelled = {truth(item) for entry in filled for item in entry.present} - {
+        truth(source.options.unknown_value or "")
+    }
+    if {"0", "-1"} <= spelled:
+        raise file.error(BOTH_NOES)
+    for entry in entries:
+        try:
+            if len(entry.present) not in (0, length):
+                raise AmbiguousCells(
+                    f"{len(entry.present)} value(s) where others have a vector of {length}. Mend it."
+                )
+            _sort(
+                entry, names[: len(entry.present)], [verdict(item, source.options) for item in entry.present]
+            )
+        except AmbiguousCells as error:
+            raise file.error(f"{entry.names[0]}: {error}") from error
+    source.note(
+        f"{file.name} holds vectors, so the labels are their places, 0 to {length - 1}. "
+        "A table with a column for each label would name them."
+    )
+    return names
+
+
+@functools.lru_cache(maxsize=1024)
+def _is_vector_item(item: str) -> bool:
+    return bool(re.fullmatch(r"[01]|-1|true|false|nan|\?|0?\.\d+|\d(\.\d*)?e-\d+", truth(item)))
+
+
+def _sort(entry: Entry, labels: Sequence[str], verdicts: Sequence[str]) -> None:
+    entry.present, entry.absent, entry.withdrawn, entry.unknown = (
+        [label for label, said in zip(labels, verdicts, strict=True) if said == kind]
+        for kind in ("1", "0", "?", "")
+    )
+    entry.is_list = False
 
 
 def escape_cell(text: str) -> str:
@@ -49,6 +139,10 @@ def split_labels(cell: str, separator: str) -> list[str]:
 
 def bracketed(cell: str) -> list[str] | None:
     """A list as JSON, Python, NumPy or a person writes it; None if the cell is not one."""
+    if printed := _PRINTED.fullmatch(cell):
+        items = printed[1].replace(",", " ").split()
+        if "[" in cell or len(items) != 1:  # `(1)` is a name.
+            return items
     if not cell.startswith(("[", "(", "{")):
         return None
     try:
@@ -60,9 +154,8 @@ def bracketed(cell: str) -> list[str] | None:
             return [ast.literal_eval(item).strip() for item in re.findall(_QUOTED, cell)]
         except (ValueError, SyntaxError):
             return None
-    if plain := re.fullmatch(r"\[([^\[\]]*)\]|\(\)", cell):
-        inner = plain[1] or ""
-        return inner.split() if re.fullmatch(r"[\d\s]*", inner) else split_labels(inner, _MARKS)
+    if plain := re.fullmatch(r"\[([^\[\]]*)\]", cell):
+        return split_labels(plain[1], _MARKS)
     return None
 
 
@@ -85,6 +178,15 @@ def choose_separator(cells: Collection[str], plural: bool, row_per_label: bool) 
         row_per_label: whether images are given further labels on further rows.
     """
     cells = sorted(cell for cell in cells if bracketed(cell) is None)
+    if (
+        len(cells) > 1
+        and len(set(map(len, cells))) == 1
+        and all(re.fullmatch("[01]{3,}", cell) for cell in cells)
+    ):
+        raise AmbiguousCells(
+            f"{cells[0]!r} may be a label's name or a 0/1 vector. For a name, pass --label_separator=none; "
+            "for a vector, put spaces between its digits."
+        )
     marks = [mark for mark in _MARKS if any(mark in cell for cell in cells)]
     if len(marks) > 1:
         examples = " and ".join(repr(next(cell for cell in cells if mark in cell)) for mark in marks[:2])
@@ -103,7 +205,11 @@ def choose_separator(cells: Collection[str], plural: bool, row_per_label: bool) 
     recurring = sum(cells_with[word] > 1 for word in words) / len(words)
     alone = set(cells)
     made_of_labels = sum(alone.issuperset(phrase.split()) for phrase in phrases) / len(phrases)
-    if all(map(str.isdigit, words)) or made_of_labels >= 0.5 or (plural and recurring >= 0.5):
+    if (
+        all(w.isdigit() or _is_vector_item(w) for w in words)
+        or made_of_labels >= 0.5
+        or (plural and recurring >= 0.5)
+    ):
         return SPACE
     if recurring == 0 or (not plural and recurring <= 0.5):
         return NONE

@@ -3,20 +3,16 @@
 import collections
 import dataclasses
 import re
-import unicodedata
 from collections.abc import Sequence
 
 from laso_tf.data import listing
 from laso_tf.data.locator import looks_like_image
 from laso_tf.data.readers.annotations import Source
+from laso_tf.data.readers.cells import NO, OPEN, YES, truth
 from laso_tf.data.readers.grid import Grid, word
-from laso_tf.data.split import PARTITIONS, split_named
+from laso_tf.data.split import PARTITIONS, UNASSIGNED, split_named
 
 SCORE_PREFIX = "score:"
-
-YES = frozenset({"1", "+1", "true", "t", "yes", "y", "x", "✓", "✔", "✔️", "✅", "wahr", "vrai", "verdadero"})
-NO = frozenset({"0", "-1", "false", "f", "no", "n", "falsch", "faux", "falso"})
-OPEN = frozenset({"", "?", "-", "na", "n/a", "#n/a", "nan", "null", "none", "unknown"})
 
 # Headers of a column of label names, the likeliest first.
 _LIST_HEADERS = (
@@ -31,7 +27,7 @@ _BOX = re.compile(r"(bbox|box)?([xy](min|max|center|1|2)|(min|max)[xy])|bbox[xy]
 _NUMBER = re.compile(r"[-+.\de]*")
 _VERDICT = re.compile(r"value|present|answer|applies")
 _CONFIDENCE = re.compile(r"conf(idence)?(score)?|prob(ability)?")
-_SPLIT = re.compile(r"(data)?(split|set|subset)|partition|usage|phase|isvalid")
+_SPLIT = re.compile(r"(data)?(split|set|subset)|partition|usage|phase|isvalid|mluse")
 _BOOKKEEPING = re.compile(
     r"(image|img|file|row|annotation|task)?(id|index|idx|name|path|url|size|width|height)|unnamed\d*|"
     r"captions?|text|prompt|descriptions?|notes?|comments?|remarks?|title|date\w{0,9}|time(stamp)?|(cre|upd)ated(at)?|"
@@ -59,12 +55,6 @@ class Columns:
     boxes: bool = False
 
 
-def truth(cell: str) -> str:
-    """A yes-or-no cell in one spelling: `1.0` is `1`, and `TRUE` is `true`."""
-    text = unicodedata.normalize("NFKC", cell).lower().replace("−", "-")
-    return re.sub(r"^([-+]?[01])(?:[.,]0*)?(?:e[-+]?0+)?$", r"\1", text)
-
-
 def split_of(cell: str, header: str) -> str | None:
     if word(header) == "isvalid":
         return "validation" if truth(cell) in YES else "train"
@@ -81,7 +71,7 @@ def assign(grid: Grid, source: Source, has_names: bool = False) -> Columns:
         raise grid.file.error("--label_columns names the column of images. Name the columns of labels.")
     columns = Columns(boxes=sum(bool(_BOX.fullmatch(name)) for name in words) > 1)
     for index in values.keys() - chosen:
-        if _is_split(grid.header[index], set(values[index]) - {""}):
+        if _is_split(grid.header[index], set(values[index])):
             columns.split = index
     if not (has_names or source.options.label_separator) and (
         answers := _answers(grid, values, columns.split)
@@ -132,11 +122,21 @@ def _is_verdict(header: str, values: collections.Counter[str]) -> bool:
     return bool(_VERDICT.fullmatch(header) or _CONFIDENCE.fullmatch(header)) and _is_flag(values)
 
 
+def is_bookkeeping(header: str) -> bool:
+    """Whether a header, as `word` gives it, is one that tables have beside their labels."""
+    return any(pattern.fullmatch(header) for pattern in (_BOOKKEEPING, _BOX, _SPLIT, _CONFIDENCE))
+
+
 def _is_split(header: str, cells: set[str]) -> bool:
-    splits = {split_of(cell, header) for cell in cells}
+    splits = {split_of(cell, header) for cell in cells if cell.lower() not in UNASSIGNED}
+    is_automl = "unassigned" in map(str.lower, cells)
     if _SPLIT.fullmatch(word(header)):
-        return bool(splits - {None})
-    return len(splits) > 1 and None not in splits and _list_rank(word(header)) is None
+        return bool(splits - {None}) or is_automl
+    return (
+        (len(splits) > 1 or (is_automl and not header))
+        and None not in splits
+        and _list_rank(word(header)) is None
+    )
 
 
 def _may_hold_labels(grid: Grid, index: int, values: collections.Counter[str]) -> bool:

@@ -12,7 +12,20 @@ from laso_tf.data import listing
 from laso_tf.data.dataset import MANIFEST, is_dataset
 from laso_tf.data.locator import DatasetImages, ImageFolder
 from laso_tf.data.options import ReadOptions
-from laso_tf.data.readers import celeba, coco, cvat, folders, label_studio, table, tags, voc, yolo
+from laso_tf.data.readers import (
+    celeba,
+    coco,
+    cvat,
+    folders,
+    label_studio,
+    labelme,
+    table,
+    tags,
+    vertex,
+    via,
+    voc,
+    yolo,
+)
 from laso_tf.data.readers.annotations import Annotations, Reader, Source
 from laso_tf.data.readers.document import Document
 from laso_tf.errors import UserError
@@ -21,6 +34,9 @@ from laso_tf.errors import UserError
 READERS: dict[str, Reader] = {
     "coco": coco,
     "label_studio": label_studio,
+    "labelme": labelme,
+    "via": via,
+    "vertex": vertex,
     "cvat": cvat,
     "voc": voc,
     "yolo": yolo,
@@ -31,7 +47,10 @@ READERS: dict[str, Reader] = {
 _WORKBOOKS = (".xlsx", ".xls", ".ods", ".numbers")
 _ARCHIVES = (".zip", ".tar", ".gz", ".tgz", ".7z", ".rar")
 _ANNOTATION_SUFFIXES = (".json", ".jsonl", ".ndjson", ".xml", ".csv", ".tsv", *_WORKBOOKS)
-_KNOWN = "COCO or LVIS JSON, Label Studio JSON, JSON Lines, CVAT XML, Pascal VOC, YOLO, CelebA or a table"
+_KNOWN = (
+    "COCO, LVIS, Label Studio, labelme, VIA, Vertex AI, CVAT, Pascal VOC, YOLO, CelebA, a table, "
+    'or JSON Lines such as {"image": "a.jpg", "labels": ["cat"]}'
+)
 
 
 def read_annotations(path: str, options: ReadOptions) -> tuple[Annotations, Source]:
@@ -98,6 +117,8 @@ def _read_folder(source: Source) -> Annotations:
         raise UserError(f"{source.folder.path} holds no file in the format {format}. Check --format.")
 
     # A file that was meant to give the labels must not be passed over for the names of folders.
+    if any(file.suffix == ".json" and '"photoTakenTime"' in file.head() for file in files):
+        files = [file for file in files if file.suffix != ".json"]  # Google Takeout, which has no labels.
     suspects = [file for file in files if file.suffix in _ANNOTATION_SUFFIXES and not _is_sidecar(file)]
     if suspects and (
         source.images is not source.folder or not any(map(listing.has_image_suffix, source.folder.files))
@@ -106,6 +127,8 @@ def _read_folder(source: Source) -> Annotations:
     annotations = folders.read_labelled(source)
     if suspects and len({label for entry in annotations.entries for label in entry.present}) < 2:
         raise UserError(f"{_unreadable(suspects[0], source)} --format=images reads the images without it.")
+    if own := [file for file in suspects if source.folder.holds(file.stem)]:  # Named after an image.
+        raise UserError(f"{_unreadable(own[0], source)} --format=folders takes the folders' names as labels.")
     _note_unread(files, [], "folders", source)
     return annotations
 
@@ -138,6 +161,8 @@ def _unreadable(file: Document, source: Source) -> UserError:
         return file.error("an archive. Unpack it, and give the folder.")
     if listing.has_image_suffix(file.name):
         return file.error("an image. Give its folder, or a file of annotations.")
+    if not file.head().strip():
+        return file.error("the file is empty. Save or export it again.")
     if file.suffix in table.SUFFIXES:
         return file.error(f"names no images in {source.images.path}. Give their folder with --images.")
     return file.error(f"not recognised as {_KNOWN}. Export one of those, or name it with --format.")

@@ -56,9 +56,24 @@ class Document:
             raise self._wrong_encoding()
         return text.removeprefix("\ufeff")
 
+    def filled_text(self, limit: int = MAX_TEXT_BYTES) -> str:
+        if not (text := self.text(limit)) or text.isspace():
+            raise self.error("the file is empty. Save or export it again.")
+        return text
+
     @functools.cached_property
     def json(self) -> Any:
-        return self.parse_json(self.text(MAX_JSON_BYTES))
+        return self.parse_json(self.filled_text(MAX_JSON_BYTES))
+
+    def objects(self) -> Iterator[tuple[str, Any]]:
+        """The items of a JSON list, or the lines of JSON Lines, each after its place."""
+        if self.suffix == ".json":
+            items = self.json if isinstance(self.json, list) else [self.json]
+            yield from ((f"item {number}", item) for number, item in enumerate(items, 1))
+            return
+        for number, line in enumerate(self.filled_text().split("\n"), 1):
+            if line.strip():
+                yield f"line {number}", self.parse_json(line, number)
 
     def parse_json(self, text: str, line: int | None = None) -> Any:
         try:
@@ -125,6 +140,7 @@ class Document:
 
 
 def _without_shapes(content: dict[str, Any]) -> dict[str, Any]:
+    content.pop("imageData", None)  # labelme's copy of the whole image.
     if "image_id" in content:
         return {key: value for key, value in content.items() if key not in _SHAPES}
     return content

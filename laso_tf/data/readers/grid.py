@@ -6,7 +6,7 @@ import io
 import itertools
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 
 from laso_tf.data import listing
 from laso_tf.data.locator import looks_like_image
@@ -35,16 +35,28 @@ class Layout:
 
 @dataclasses.dataclass
 class Grid:
-    """A table. A column with no header has the name ""; rows may be shorter or longer than the header."""
+    """A table. A column with no header has the name ""; rows may be shorter or longer than the header.
+
+    `strays` has, for each column with quotes that are not doubled, the first such line.
+    """
 
     file: Document
     layout: Layout
     preamble: list[list[str]]
     header: list[str]
     rows: list[Row]
+    strays: dict[int, int] = dataclasses.field(default_factory=dict)
 
     def column(self, index: int) -> list[str]:
         return [cells[index] if index < len(cells) else "" for _, cells in self.rows]
+
+    def check_quotes(self, columns: Container[int | None]) -> None:
+        """Refuses stray quotes in the columns that are read. Elsewhere they do no harm."""
+        for column, line in self.strays.items():
+            if column in columns:
+                raise self.file.error(
+                    "not valid CSV. Close each quoted cell, and double the quotes in it.", line
+                )
 
     def index_of(self, name: str) -> int:
         """The column with this header or, failing that, this number from 1."""
@@ -64,14 +76,14 @@ def find_layout(file: Document, source: Source) -> Layout | None:
     head = file.head()
     best: tuple[tuple[int, ...], Layout] | None = None
     for delimiter in ",;\t|" + (" " if file.suffix == ".txt" else ""):
-        sample = list(itertools.islice(_rows(file, head, delimiter, strict=False), _SAMPLE_ROWS))
+        sample = list(itertools.islice(rows(file, head, delimiter, strict=False), _SAMPLE_ROWS))
         if (found := _layout(sample, delimiter, source)) and (best is None or found[0] > best[0]):
             best = found
     return best[1] if best else None
 
 
 def read_grid(file: Document, source: Source) -> Grid:
-    text = file.text()
+    text = file.filled_text()
     layout = find_layout(file, source)
     if layout is None:
         raise file.error(
@@ -79,7 +91,7 @@ def read_grid(file: Document, source: Source) -> Grid:
             "--images, or the header of their column with --image_column."
         )
     grid = Grid(file, layout, [], [], [])
-    for line, cells in _rows(file, text, layout.delimiter, strict=True):
+    for line, cells in rows(file, text, layout.delimiter, strict=True, grid=grid):
         if line == layout.header_line:
             grid.header = cells
         elif line < layout.first_line:
@@ -98,21 +110,52 @@ def read_grid(file: Document, source: Source) -> Grid:
     return grid
 
 
-def _rows(file: Document, text: str, delimiter: str, strict: bool) -> Iterator[Row]:
+def rows(file: Document, text: str, delimiter: str, strict: bool, grid: Grid | None = None) -> Iterator[Row]:
+    """The rows that are not empty. Given a grid, a row with one cell of stray quotes is noted there and kept."""
     if delimiter == " ":
         text = text.replace("\t", " ").replace("\xa0", " ")
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=strict)
-    line = 1
-    try:
-        for row in reader:
-            cells = [sys.intern(unescape_cell(cell.strip())) for cell in row]
-            while cells and not cells[-1]:
-                cells.pop()
-            if cells:
-                yield line, cells
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise file.error(f"not valid CSV ({error}). Check the quotes from this line on.", line) from error
+    stream = io.StringIO(text)
+    reader = csv.reader(stream, delimiter=delimiter, skipinitialspace=True, strict=strict)
+    line, width = 1, 0
+    while True:
+        start, lines_before = stream.tell(), reader.line_num
+        try:
+            if (row := next(reader, None)) is None:
+                return
+            length = reader.line_num - lines_before
+        except csv.Error as error:
+            stream.seek(start)
+            if not grid or not (found := _around_strays(stream.readline().rstrip("\n"), delimiter, width)):
+                raise file.error(
+                    f"not valid CSV ({error}). Check the quotes from this line on.", line
+                ) from error
+            (row, column), length = found, 1
+            grid.strays.setdefault(column, line)
+        if grid and line == grid.layout.header_line:
+            width = len(row)
+        cells = [sys.intern(unescape_cell(cell.strip())) for cell in row]
+        while cells and not cells[-1]:
+            cells.pop()
+        if cells:
+            yield line, cells
+        line += length
+
+
+def _around_strays(text: str, delimiter: str, width: int) -> tuple[list[str], int] | None:
+    """A line's cells and the place of its broken one. The rest are sure, counted in from either end."""
+    sound = re.compile(rf'(?: *+"(?:[^"]|"")*+"|[^"{re.escape(delimiter)}]*+){re.escape(delimiter)}')
+    left = right = before = 0
+    while match := sound.match(text, left):
+        left, before = match.end(), before + 1
+    backwards = text[left:][::-1]
+    for _ in range(width - before - 1):
+        if not (match := sound.match(backwards, right)):
+            return None
+        right = match.end()
+    if before >= width or not backwards[right:].rstrip().endswith('"'):
+        return None
+    whole = f'{text[:left]}"…"{text[len(text) - right :]}'
+    return next(csv.reader([whole], delimiter=delimiter, skipinitialspace=True)), before
 
 
 def _layout(sample: Sequence[Row], delimiter: str, source: Source) -> tuple[tuple[int, ...], Layout] | None:

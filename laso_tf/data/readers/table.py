@@ -8,9 +8,11 @@ from collections.abc import Iterator, Sequence
 from laso_tf.data import listing
 from laso_tf.data.readers import cells, columns
 from laso_tf.data.readers.annotations import Annotations, Entry, Source
-from laso_tf.data.readers.columns import NO, OPEN, SCORE_PREFIX, YES, Columns, truth
+from laso_tf.data.readers.cells import NO, OPEN, YES, truth
+from laso_tf.data.readers.columns import SCORE_PREFIX, Columns
 from laso_tf.data.readers.document import Document
 from laso_tf.data.readers.grid import Grid, find_layout, read_grid
+from laso_tf.data.split import UNASSIGNED
 
 SUFFIXES: tuple[str, ...] = (".csv", ".tsv", ".txt")
 
@@ -38,6 +40,7 @@ def read_grids(grids: Sequence[Grid], source: Source) -> Annotations:
         if any(grid.header[index] in named for index in roles.flags):
             tables[number] = grid, columns.assign(grid, source, has_names=True)
     for grid, roles in tables:
+        grid.check_quotes(_used(grid, roles))
         _fit_rows(grid, roles)
         _note_columns(grid, roles, source)
     # One choice for all files, because a small validation file may show too little to choose by.
@@ -49,9 +52,13 @@ def read_grids(grids: Sequence[Grid], source: Source) -> Annotations:
         if roles.flags:
             _add_flags(entries, grid, roles, source)
         elif roles.lists:
-            _add_lists(entries, grid, roles, separator, source)
+            annotations.declared += _add_lists(entries, grid, roles, separator, source)
         annotations.entries += entries
     return annotations
+
+
+def _used(grid: Grid, roles: Columns) -> set[int | None]:
+    return {grid.layout.image_column, roles.split, roles.verdict, *roles.lists, *roles.flags}
 
 
 def _scored_labels(grid: Grid) -> list[str]:
@@ -80,7 +87,7 @@ def _note_columns(grid: Grid, roles: Columns, source: Source) -> None:
     parts += [f"whether each applies in {names([roles.verdict])}"] if roles.verdict is not None else []
     parts += [f"splits in {names([roles.split])}"] if roles.split is not None else []
     source.note(f"{grid.file.name}: {'; '.join(parts)}.")
-    used = {grid.layout.image_column, roles.split, roles.verdict, *roles.lists, *roles.flags}
+    used = _used(grid, roles)
     rest = [i for i, name in enumerate(grid.header) if i not in used and not name.startswith(SCORE_PREFIX)]
     if rest:
         source.note(f"Not read as labels: {names(rest)}. --label_columns chooses other columns.")
@@ -94,7 +101,7 @@ def _entries(grid: Grid, roles: Columns) -> Iterator[Entry]:
         if not name:
             raise grid.file.error("the row names no image. Fill in the name, or remove the row.", line)
         split = columns.split_of(cell, grid.header[roles.split]) if roles.split is not None else None
-        if cell and not split:
+        if not split and cell.lower() not in UNASSIGNED:
             raise grid.file.error(f"{cell!r} is no split. Write train, validation or test.", line)
         yield Entry([name], grid.file, is_list=False, split=split)
 
@@ -129,10 +136,7 @@ def _add_flags(entries: Sequence[Entry], grid: Grid, roles: Columns, source: Sou
                 )
         entry.present, entry.absent, entry.withdrawn, entry.blank = present, absent, withdrawn, blank
     if {"0", "-1"} <= seen - unknown:
-        raise grid.file.error(
-            "holds both 0 and -1, of which either may mean unknown. Say which: --unknown_value=-1 or "
-            "--unknown_value=0."
-        )
+        raise grid.file.error(cells.BOTH_NOES)
     if "" in seen and seen <= YES | {""}:
         source.note("The table has only ticks, so an empty cell is a no; --absent=unknown leaves it open.")
     elif source.options.absent != "negative":
@@ -171,42 +175,26 @@ def _separator(tables: Sequence[tuple[Grid, Columns]], source: Source) -> str:
     return separator
 
 
-def _add_lists(entries: Sequence[Entry], grid: Grid, roles: Columns, separator: str, source: Source) -> None:
+def _add_lists(
+    entries: Sequence[Entry], grid: Grid, roles: Columns, separator: str, source: Source
+) -> list[str]:
+    """Gives the labels in their order, if the lists turn out to be vectors."""
     split_labels = functools.cache(cells.split_labels)
     for entry, (_, row) in zip(entries, grid.rows, strict=True):
         found = [row[index] for index in roles.lists if index < len(row)]
         names = [name for cell in found for name in split_labels(cell, separator)]
-        entry.present, entry.is_list = [name for name in names if name != "?"], "?" not in names
-    if roles.verdict is None:
-        return
-    column = zip(grid.rows, grid.column(roles.verdict), strict=True)
-    verdicts = [_verdict(cell, grid, line, source) for (line, _), cell in column]
-    if set(verdicts) != {"1"}:
-        source.note("Rows say yes or no, so a label with no row for an image is unknown there.")
-        for entry, verdict in zip(entries, verdicts, strict=True):
-            entry.absent, entry.withdrawn, entry.unknown, entry.present = (
-                entry.present if verdict == kind else () for kind in ("0", "?", "", "1")
-            )
-            entry.is_list = False
-
-
-def _verdict(cell: str, grid: Grid, line: int, source: Source) -> str:
-    """`1`, `0`, `?` or nothing, for a cell that says whether its row's label applies."""
-    value, least = truth(cell), source.options.min_confidence
-    if value in OPEN or value == truth(source.options.unknown_value or ""):
-        return "?" if value == "?" else ""
-    if number := re.fullmatch(r"(\d*[.,]?\d+(?:e[-+]?\d+)?) ?(%?)", value):
-        confidence = float(number[1].replace(",", ".")) / (100 if number[2] else 1)
-        if least is not None:
-            return "1" if confidence >= least else "0"
-        if confidence == 0 or 0.5 <= confidence <= 1:
-            return "1" if confidence else "0"
-        raise grid.file.error(
-            f"a confidence of {cell} may mean yes or no. Give the least that means yes with --min_confidence.",
-            line,
-        )
-    if value not in YES | NO:
-        raise grid.file.error(
-            f"{cell!r} is neither yes nor no. Mend it, or declare it with --unknown_value.", line
-        )
-    return "1" if value in YES else "0"
+        entry.present, entry.is_list = names, True
+    is_plain = len(roles.lists) == 1 and not _scored_labels(grid)
+    places = cells.read_vectors(entries, grid.file, source) if is_plain else []
+    for entry in entries:
+        if "?" in entry.present:
+            entry.present, entry.is_list = [name for name in entry.present if name != "?"], False
+    if roles.verdict is not None:
+        verdicts = []
+        for (line, _), cell in zip(grid.rows, grid.column(roles.verdict), strict=True):
+            try:
+                verdicts.append(cells.verdict(cell, source.options))
+            except cells.AmbiguousCells as error:
+                raise grid.file.error(str(error), line) from error
+        cells.apply_verdicts(entries, verdicts, source)
+    return places

@@ -1,20 +1,27 @@
 """YOLO: one text file per image with a class number on each row, and the names in a file of their own."""
 
+import collections
+import glob
+import os
 import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from laso_tf import progress
 from laso_tf.data import listing
+from laso_tf.data.locator import ImageFolder, fold
 from laso_tf.data.readers.annotations import Annotations, Entry, Source
 from laso_tf.data.readers.document import Document
-from laso_tf.data.split import split_named
+from laso_tf.data.split import SPLITS, split_mentioned, split_named, split_of_folders
 from laso_tf.errors import UserError
 
 SUFFIXES: tuple[str, ...] = (".yaml", ".yml", ".names", ".txt")
 
 _ROW = re.compile(r"(\d{1,9})(?:\.0*)?(?:\s+[-+.,\deE]+){4,}")
 _NAME_LISTS = ("classes.txt", "labels.txt")
+_DATA_LINE = re.compile(r"^\s*(\w+)\s*=\s*(.*\S)", re.MULTILINE)  # In Darknet's `.data` file.
+
+Parts = tuple[str, ...]
 
 
 def recognises(file: Document, source: Source) -> bool:
@@ -25,17 +32,62 @@ def recognises(file: Document, source: Source) -> bool:
 
 def read(files: Sequence[Document], source: Source) -> Annotations:
     configs = [file for file in files if _is_config(file)] or list(filter(_is_config, source.documents))
+    config = configs[0] if configs else None
     names = _class_names(configs, source)
-    places = _split_places(configs[0], source) if configs else {}
+    root = _labelled_source(config, source)
+    names = names or _class_names([], root)
+    if not names:
+        source.note("Found no data.yaml, classes.txt or .names file, so the labels are the class numbers.")
+    places = _Places(config, root)
     annotations = Annotations("YOLO", list(names.values()))
-    for file in progress.bar(_label_files(source), "Reading annotations", unit="file"):
-        image = "/".join("images" if part == "labels" else part for part in file.folder.split("/"))
-        image = posixpath.join(image, file.stem)
-        entry = Entry([image], file, _labels(file, names), split=_split(image, places), folder="images")
-        annotations.entries.append(entry)
-    if not annotations.entries:
-        raise UserError(f"{source.folder.path} has no YOLO label files. Give the folder that holds `labels`.")
+    labelled: dict[str, str | None] = {}
+    for file in progress.bar(_label_files(root), "Reading annotations", unit="file"):
+        name = posixpath.join(
+            *("images" if part == "labels" else part for part in file.folder.split("/")), file.stem
+        )
+        found = source.images.find(name, file.folder, "images").files
+        split = (
+            places.split_of(os.path.join(root.folder.path, name))
+            or (places.split_of(source.images.ref(found[0]).path) if found else None)
+            or split_of_folders(file.name)
+            or (split_of_folders(found[0]) if len(found) == 1 else None)
+        )
+        labelled |= dict.fromkeys(found, split)
+        annotations.entries.append(Entry([name], file, _labels(file, names), split=split, folder="images"))
+    annotations.entries += _backgrounds(labelled, places, source)
     return annotations
+
+
+class _Places:
+    """The image folders and the listed images of each split.
+
+    Configs often hold paths from another machine, of which only the end still means something. So an image
+    belongs to the place whose path ends most like its own, or like that of a folder above it.
+    """
+
+    def __init__(self, config: Document | None, source: Source) -> None:
+        self._whole: dict[Parts, str] = {}
+        self._ends: dict[Parts, set[str]] = collections.defaultdict(set)
+        self._roots = [_parts(os.path.abspath(folder.path)) for folder in (source.folder, source.images)]
+        for split, given in _stated_places(config, source):
+            for parts in filter(None, map(_parts, _places(given, source))):
+                if (first := self._whole.setdefault(parts, split)) != split:
+                    source.note(f"The same images are given for {first} and {split}; they stay in {first}.")
+                for start in range(1, len(parts) - 1):
+                    self._ends[parts[start:]].add(first)
+
+    def split_of(self, image: str) -> str | None:
+        parts = _parts(os.path.abspath(image))
+        depth = min((len(root) for root in self._roots if parts[: len(root)] == root), default=1)
+        for stop in range(len(parts), max(depth - 1, 0), -1):
+            for end in (parts[start:stop] for start in range(stop)):
+                if end in self._whole:
+                    return self._whole[end]
+                if end in self._ends:
+                    if len(self._ends[end]) == 1:
+                        return min(self._ends[end])
+                    break
+        return None
 
 
 def _is_config(file: Document) -> bool:
@@ -44,6 +96,60 @@ def _is_config(file: Document) -> bool:
 
 def _settings(file: Document) -> dict:
     return file.yaml if isinstance(file.yaml, dict) else {}
+
+
+def _labelled_source(config: Document | None, source: Source) -> Source:
+    """Where the label files are: in the input, with the images, or where a YAML that lies apart says."""
+    if _label_files(source):
+        return source
+    folders = []
+    if source.options.images:
+        images = os.path.abspath(source.options.images)
+        above, found, below = f"{images}{os.sep}".rpartition(f"{os.sep}images{os.sep}")
+        folders = [images, *([os.path.join(above, "labels", below)] if found else [])]
+    elif config and isinstance(path := _settings(config).get("path"), str):
+        # Ultralytics starts from the YAML, the working folder or `datasets`, and YOLOv5 from its own top folder.
+        starts = (source.folder.path, os.path.join(source.folder.path, ".."), ".", "datasets")
+        folders = [os.path.normpath(os.path.join(start, path)) for start in starts]
+        folders = [folder for folder in folders if _has_labels_folder(folder)]
+    for folder in filter(os.path.isdir, folders):
+        root = Source(ImageFolder(folder), source.images, source.options, source.notes)
+        if not source.options.images:
+            root.images = root.folder
+        if _label_files(root):
+            source.images = root.images
+            source.note(f"The label files are those in {folder}.")
+            return root
+    raise UserError(
+        f"{source.folder.path} has no YOLO label files. Give the folder that holds `images` and `labels` as --images."
+    )
+
+
+def _has_labels_folder(folder: str) -> bool:
+    return any(glob.glob(pattern, root_dir=folder) for pattern in ("labels", "*/labels"))
+
+
+def _backgrounds(labelled: dict[str, str | None], places: _Places, source: Source) -> Iterator[Entry]:
+    """The dataset's images that have no label file, which YOLO takes to hold no objects."""
+    stems = {posixpath.splitext(file)[0] for file in labelled}
+    folders = set(map(posixpath.dirname, labelled))
+    splits = set(labelled.values())
+    is_placed = any(places.split_of(source.images.ref(file).path) for file in labelled)
+    for file in source.images.files:
+        if not listing.has_image_suffix(file) or posixpath.splitext(file)[0] in stems:
+            continue
+        split = places.split_of(source.images.ref(file).path)
+        is_among = posixpath.dirname(file) in folders or "images" in file.split("/")
+        is_reachable = source.options.follow_links or not source.images.leads_outside(file)
+        if (split if is_placed else is_among) and is_reachable:
+            split = split or split_of_folders(file)
+            if split in splits:
+                source.note("An image with no label file holds no objects, as in YOLO.")
+            else:
+                source.note(
+                    f"No image of {split or 'some folders'} has a label file, so their labels are unknown."
+                )
+            yield Entry([file], None, is_list=split in splits, split=split)
 
 
 def _label_files(source: Source) -> list[Document]:
@@ -65,7 +171,6 @@ def _class_names(configs: Sequence[Document], source: Source) -> dict[int, str]:
     lists = [file for file in source.documents if file.suffix == ".names" or file.basename in _NAME_LISTS]
     readings = {file: _names_in(file) for file in configs or lists}
     if not readings:
-        source.note("Found no data.yaml, classes.txt or .names file, so the labels are the class numbers.")
         return {}
     first, *others = readings.values()
     if any(other != first for other in others):
@@ -98,34 +203,46 @@ def _labels(file: Document, names: dict[int, str]) -> tuple[str, ...]:
     return tuple(labels)
 
 
-def _split_places(config: Document, source: Source) -> dict[str, str]:
-    """The split of each image folder or listed image, by the last two parts of its path."""
-    places: dict[str, str] = {}
-    for key in ("train", "val", "test"):
-        given = _settings(config).get(key) or []
-        for path in given if isinstance(given, list) else [given]:
-            if isinstance(path, str):
-                for place in _places(path.replace("\\", "/").rstrip("/"), source):
-                    split = places.setdefault(_tail(place), split_named(key) or key)
-                    if split != split_named(key):
-                        source.note(f"{config.name} gives `{key}` images of {split}; they stay in {split}.")
-    return places
+def _stated_places(config: Document | None, source: Source) -> list[tuple[str, str]]:
+    """Each split with a folder or a list of images: from the YAML, Darknet's `.data`, or the lists' own names."""
+    stated = list(_settings(config).items()) if config else []
+    for file in source.documents:
+        if file.suffix == ".data" and not config:
+            stated += _DATA_LINE.findall(file.head())
+    places = [
+        (split, path)
+        for key, given in stated
+        for path in (given if isinstance(given, list) else [given])
+        if (split := split_named(key)) and isinstance(path, str) and path
+    ]
+    places = places or [
+        (split, file.name)
+        for file in source.documents
+        if file.suffix == ".txt"
+        and (split := split_mentioned(file.stem))
+        and listing.has_image_suffix(file.head().strip().partition("\n")[0].strip())
+    ]
+    return sorted(places, key=lambda place: SPLITS.index(place[0]))
 
 
 def _places(path: str, source: Source) -> list[str]:
     if listing.suffix(path) != ".txt":
         return [path]
-    lists = [file for file in source.documents if file.basename == posixpath.basename(path)]
-    lines = [line.strip().replace("\\", "/") for file in lists for line in file.text().splitlines()]
-    return [posixpath.splitext(line)[0] for line in lines if line]
+    wanted = _parts(path)
+    for start in range(len(wanted)):
+        end = wanted[start:]
+        if lists := [file for file in source.documents if _parts(file.name)[-len(end) :] == end]:
+            # A line that starts with `./` is relative to its list.
+            return [
+                file.folder + line[1:] if line.startswith("./") else line
+                for file in lists
+                for line in map(str.strip, file.text().splitlines())
+            ]
+    source.note(f"The list {path} was not found, so it gives no image its split.")
+    return []
 
 
-def _tail(path: str) -> str:
-    """Configs often hold paths from another machine, of which only the end still means something."""
-    return "/".join([part for part in path.split("/") if part not in ("", ".", "..")][-2:])
-
-
-def _split(image: str, places: dict[str, str]) -> str | None:
-    while image and _tail(image) not in places:
-        image = posixpath.dirname(image)
-    return places.get(_tail(image))
+def _parts(path: str) -> Parts:
+    """A path's folders and its name, without an image's extension."""
+    path = posixpath.splitext(path)[0] if listing.has_image_suffix(path) else path
+    return tuple(part for part in fold(path).split("/") if part not in ("", ".", ".."))

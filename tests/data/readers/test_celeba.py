@@ -36,3 +36,9 @@ def test_a_short_row_is_refused(tmp_path):
     add_images(tmp_path, "1.jpg", "2.jpg", "3.jpg")
     with pytest.raises(UserError, match="line 4: 2 cells"):
         Reading(write(tmp_path / "faces.txt", TEXT.replace("2.jpg  1", "2.jpg")))
+
+
+def test_the_partition_may_lie_in_a_folder_beside_the_attributes(folder):
+    attributes = write(folder / "Anno/list_attr_celeba.txt", "2\nBald Young\na.jpg 1 -1\nb.jpg -1 1\n")
+    write(folder / "Eval/list_eval_partition.txt", "a.jpg 0\nb.jpg 2\n")
+    assert Reading(attributes, folder / "images").splits == {"train": ["a.jpg"], "test": ["b.jpg"]}

@@ -75,3 +75,17 @@ def test_a_mistyped_path_or_encoding(folder):
         Reading(folder / "typo.csv")
     with pytest.raises(UserError, match="no text encoding"):
         Reading(folder, encoding="latin-99")
+
+
+def test_a_takeout_album_has_no_labels(tmp_path):
+    add_images(tmp_path, "a.jpg")
+    write(tmp_path / "a.jpg.supplemental-metadata.json", {"title": "a.jpg", "photoTakenTime": {}})
+    write(tmp_path / "Metadaten.json", {"title": "Trip"})
+    assert Reading(tmp_path).present == {"a.jpg": set()}
+
+
+def test_folders_are_no_labels_where_each_image_has_a_file_of_some_other_tool(tmp_path):
+    add_images(tmp_path, "monday/a.jpg", "tuesday/b.jpg")
+    write(tmp_path / "monday/a.json", {"marks": ["cat"]})
+    with pytest.raises(UserError, match=r"a\.json: not recognised.*--format=folders"):
+        Reading(tmp_path)

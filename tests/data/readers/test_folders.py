@@ -41,3 +41,8 @@ def test_a_plain_folder_has_no_labels(tmp_path, name, format):
     add_images(tmp_path, name)
     reading = Reading(tmp_path, format=format)
     assert (reading.labels, reading.splits) == ([], {"train": ["a.jpg"]})
+
+
+def test_a_raw_file_counts_unless_it_has_a_developed_twin(tmp_path):
+    add_images(tmp_path, "cat/a.NEF", "cat/a.jpg", "dog/b.dng")
+    assert Reading(tmp_path).present == {"a.jpg": {"cat"}, "b.dng": {"dog"}}

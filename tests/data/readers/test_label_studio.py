@@ -42,3 +42,18 @@ def test_predictions_serve_where_nothing_is_annotated(folder):
     reading = read(folder, a={"predictions": [answer({"choices": ["cat"]})]}, b={"predictions": [answer()]})
     assert [item.labels.tolist() for item in reading.items] == [[1], [0]]
     assert "prediction" in reading.said
+
+
+def test_a_yes_or_no_question_is_a_label_of_its_name(folder):
+    def choose(**choices):
+        return {"result": [{"from_name": name, "value": {"choices": [c]}} for name, c in choices.items()]}
+
+    reading = read(
+        folder,
+        a={"annotations": [choose(cat="Yes", dog="No", place="home")]},
+        b={"annotations": [choose(cat="Not sure")]},
+        c={"annotations": [choose(cat="Yes", dog="Yes"), choose(cat="No")]},
+    )
+    assert reading.labels == ["cat", "dog", "home"]
+    assert [item.labels.tolist() for item in reading.items] == [[1, 0, 1], [-1, -1, 0], [-1, 1, 0]]
+    assert [item.outright.tolist() for item in reading.items[:2]] == [[True] * 3, [False] * 3]

@@ -154,6 +154,11 @@ def test_a_split_column_is_kept_and_a_train_is_a_label(folder):
         ('image,tags\na.jpg,"red, dark;hat"\n', "label_separator", ";", {"red, dark", "hat"}),
         ("image,animal,place\na.jpg,cat,home\n", "label_columns", ("animal",), {"cat"}),
         ("image,cat,dog\na.jpg,1,-1\nb.jpg,0,1\n", "unknown_value", "-1", {"cat"}),
+        ("image,label,Confidence\na.jpg,cat,0.4\na.jpg,dog,0.1\n", "min_confidence", 0.3, {"cat"}),
+        ("image,label,confidence\na.jpg,cat,90\na.jpg,dog,10\n", "min_confidence", 50, {"cat"}),
+        ('image,labels\na.jpg,"[0.1, 0.8]"\n', "min_confidence", 0.5, {"1"}),
+        ("image,labels\na.jpg,-1 1 0\n", "unknown_value", "-1", {"1"}),
+        ("image,labels\na.jpg,011\nb.jpg,100\n", "label_separator", "none", {"011"}),
         ("Datei,Tier\na.jpg,Bär\n".encode("cp1252"), "encoding", "cp1252", {"Bär"}),
         ("image\tlabel\na.jpg\t猫\n".encode("utf-16"), "encoding", "utf-16", {"猫"}),
         ("image,label\na.jpg,cat\n".encode("utf-16-le"), "encoding", "utf-16-le", {"cat"}),
@@ -174,7 +179,7 @@ def test_the_image_column_can_be_named(folder):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("", "no rows"),
+        ("\n", "the file is empty"),
         ("image,labels\n", "no rows"),
         ("image\na.jpg\n", "gives no labels"),
         (FLAGS.replace("b.jpg,0", "b.jpg,maybe"), "line 3: 'maybe'"),
@@ -182,6 +187,8 @@ def test_the_image_column_can_be_named(folder):
         (FLAGS.replace("b.jpg", ""), "line 3: the row names no image"),
         (FLAGS.replace("dog", "cat"), "two columns are called 'cat'"),
         (FLAGS.partition("\n")[2], "no header"),
+        ("image,labels\na.jpg,0 1 1\nb.jpg,0 1 0\nc.jpg,1 0\n", "c.jpg: 2 value"),
+        ('image,labels,note\na.jpg,"a "big" cat",x\n', "line 2: not valid CSV"),
         (LISTS.replace("cat", '"cat'), "line 2: not valid CSV"),
         ("image,label,split\na.jpg,cat,train\nb.jpg,cat,tset\n", "line 3: 'tset' is no split"),
     ],
@@ -224,3 +231,63 @@ def test_an_empty_column_is_a_label_not_yet_judged(folder):
 
 def test_a_title_that_reads_like_a_header(folder):
     assert read(folder, "Photos,\nBild,🐱\na.jpg,1\nb.jpg,0\n").present == {"a.jpg": {"🐱"}, "b.jpg": set()}
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        '"[{}, {}, {}]"',
+        "[{} {} {}]",
+        "[{}. {}. {}.]",
+        '"({}, {}, {})"',
+        "{} {} {}",
+        "{}.0 {}.0 {}.0",
+        "{};{};{}",
+        '"tensor([{}, {}, {}])"',
+    ],
+)
+def test_a_vector_in_a_cell_is_read_by_position(folder, form):
+    reading = read(
+        folder, f"image,label\na.jpg,{form.format(0, 1, 1)}\nb.jpg,{form.format(0, 0, 0)}\nc.jpg,\n"
+    )
+    assert reading.labels == ["0", "1", "2"]
+    assert [item.labels.tolist() for item in reading.items] == [[0, 1, 1], [0, 0, 0], [-1, -1, -1]]
+
+
+def test_lists_of_class_numbers_are_no_vectors(folder):
+    assert read(folder, "image,labels\na.jpg,0 1\nb.jpg,1\n").present == {"a.jpg": {"0", "1"}, "b.jpg": {"1"}}
+
+
+def test_a_high_confidence_beside_0_and_1(folder):
+    reading = read(folder, "ImageID,LabelName,Confidence\na,cat,1\na,dog,0\nb,dog,0.9\n")
+    assert [item.labels.tolist() for item in reading.items] == [[1, 0], [-1, 1]]
+
+
+@pytest.mark.parametrize("order", ["{0},{1},{2}", "{0},{2},{1}", "{2},{0},{1},,"])
+def test_stray_quotes_do_no_harm_in_a_column_that_is_not_read(folder, order):
+    rows = [
+        ("image", "labels", "caption"),
+        ("a.jpg", '"cat,dog"', '"A box marked "fragile", on a table."'),
+        ("b.jpg", "dog", '"Two\nlines."'),
+        ("c.jpg", "", '"It reads "stop""'),
+    ]
+    assert read(folder, "\n".join(order.format(*row) for row in rows)).present == EXPECTED
+
+
+def test_empty_cells_are_noes_on_request(folder):
+    reading = read(
+        folder, "image,cat,dog\na.jpg,1.0,\nb.jpg,-1.0,0.0\n", unknown_value="-1", absent="negative"
+    )
+    assert [item.labels.tolist() for item in reading.items] == [[1, 0], [-1, 0]]
+
+
+def test_unassigned_is_no_split_and_no_label(folder):
+    reading = read(folder, "UNASSIGNED,a.jpg,cat\nTEST,b.jpg,dog\n")
+    assert (reading.labels, reading.splits) == (["cat", "dog"], {"train": ["a.jpg"], "test": ["b.jpg"]})
+    assert "no split go to train: images/a.jpg" in reading.said
+
+
+def test_a_small_file_with_only_the_classes_0_and_1_follows_the_other(folder):
+    write(folder / "train.csv", "image,label\na.jpg,2\nb.jpg,3\n")
+    write(folder / "val.csv", "image,label\nc.jpg,1\n")
+    assert Reading(folder).labels == ["1", "2", "3"]

@@ -22,7 +22,7 @@ def test_names_in_each_form(folder, name, text):
     write(folder / "labels/b.txt", "")
     reading = Reading(folder)
     assert reading.labels == ["no", "007", "unused"]
-    assert reading.present == {"a.jpg": {"no", "007"}, "b.jpg": set()}
+    assert reading.present == {"a.jpg": {"no", "007"}, "b.jpg": set(), "c.jpg": set()}
     assert list(reading.splits) == ["train"]
 
 
@@ -31,6 +31,9 @@ def test_names_in_each_form(folder, name, text):
     [
         ("{kind}/{part}", "train: images/one\nval: /elsewhere/images/two\n"),
         ("{part}/{kind}", "train: ../one/images\nval: [../two/images]\n"),
+        ("{kind}/{part}", "train: images/one\nvalidation: images/two\n"),
+        ("{part}/cam1/{kind}", "train: one/cam1/images\nval: two/cam1/images\n"),
+        ("{kind}/{part}/cam1", "train: one.txt\nval: two.txt\n"),
         ("{kind}/{part}", "train: one.txt\nval: two.txt\n"),
     ],
 )
@@ -50,7 +53,7 @@ def test_the_config_gives_the_splits(tmp_path, layout, config):
 
 def test_with_no_names_the_labels_are_numbers(folder):
     write(folder / "images/a.txt", f"3{BOX}")
-    assert Reading(folder).present == {"a.jpg": {"3"}}
+    assert Reading(folder).present == {"a.jpg": {"3"}, "b.jpg": set(), "c.jpg": set()}
 
 
 @pytest.mark.parametrize(
@@ -61,3 +64,47 @@ def test_a_bad_row_is_named(folder, row, message):
     write(folder / "labels/a.txt", f"0{BOX}{row}")
     with pytest.raises(UserError, match=rf"a\.txt, line 2: {message}"):
         Reading(folder)
+
+
+def test_an_image_with_no_label_file_is_a_negative_unless_its_whole_split_has_none(tmp_path):
+    add_images(
+        tmp_path / "images", "train/a.jpg", "train/empty/b.jpg", "val/c.jpg", "val/d.jpg", "test/e.jpg"
+    )
+    add_images(tmp_path, "runs/plot.png")
+    for name in ("train/a", "val/c"):
+        write(tmp_path / f"labels/{name}.txt", f"0{BOX}")
+    for config in ("", "train: images/train\nval: images/val\ntest: images/test\n"):
+        write(tmp_path / "data.yaml", config + "names: [cat]\n")
+        reading = Reading(tmp_path)
+        assert reading.splits == {
+            "train": ["a.jpg", "b.jpg"],
+            "validation": ["c.jpg", "d.jpg"],
+            "test": ["e.jpg"],
+        }
+        assert [item.labels[0] for item in reading.items] == [1, 0, 1, 0, -1]
+        assert reading.unnamed == ["runs/plot.png"]
+
+
+@pytest.mark.parametrize(
+    ("data", "second"), [(None, "valid.txt"), ("train = x/train.txt\nvalid = x/test.txt", "test.txt")]
+)
+def test_darknets_lists_give_the_splits(folder, data, second):
+    write(folder / "obj.names", "cat\n")
+    write(folder / "train.txt", "data/images/a.jpg\n")
+    write(folder / second, "data/images/b.jpg\r\ndata/images/c.jpg\r\n")
+    for name in "ab":
+        write(folder / f"images/{name}.txt", f"0{BOX}")
+    if data:
+        write(folder / "obj.data", data)
+    assert Reading(folder).splits == {"train": ["a.jpg"], "validation": ["b.jpg", "c.jpg"]}
+
+
+@pytest.mark.parametrize("images", [None, "datasets/pets", "datasets/pets/images"])
+def test_a_yaml_apart_from_its_data(tmp_path, images):
+    add_images(tmp_path / "datasets/pets/images", "one/a.jpg", "two/b.jpg")
+    write(tmp_path / "datasets/pets/labels/one/a.txt", f"0{BOX}")
+    write(tmp_path / "datasets/pets/labels/two/b.txt", f"1{BOX}")
+    config = "path: ../datasets/pets\ntrain: images/one\nval: images/two\ntest:\nnames: [cat, dog]\n"
+    reading = Reading(write(tmp_path / "yolov5/data/pets.yaml", config), images and tmp_path / images)
+    assert reading.present == {"a.jpg": {"cat"}, "b.jpg": {"dog"}}
+    assert reading.splits == {"train": ["a.jpg"], "validation": ["b.jpg"]}
