@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from laso_tf import progress
-from laso_tf.backbones.extractor import Extractor
 from laso_tf.backbones.store import FeatureStore
 from laso_tf.data.dataset import Dataset
 from laso_tf.data.labels import OPERATIONS, PRESENT, UNKNOWN
@@ -22,6 +21,7 @@ from laso_tf.runs.results import Estimate
 from laso_tf.runs.run import Run
 
 DIVERSITY_QUERIES = 30_000
+_COMPARED = ("real", "learned")  # Their rows keep the values that a paired comparison of two runs needs.
 
 Key = tuple[str, str, str, str, str]
 """Metric, method, protocol, label group and operation."""
@@ -73,7 +73,7 @@ class Sampling:
 
 def evaluate(run: Run, images: EvaluationSplit, store: FeatureStore, sampling: Sampling) -> dict[str, Any]:
     """The content of `evaluate.json`."""
-    features = run.heads.embed(Extractor(run.backbone, store).vectors(images.split.images))
+    features = run.heads.embed(run.extractor(store).vectors(images.split.images))
     seen_labels, unseen_labels = np.split(images.split.labels, [len(run.seen)], axis=1)
     groups = {"seen": _Group(run.seen, ScoredImages(features, seen_labels), run.heads.classifier)}
     if run.unseen:
@@ -83,7 +83,10 @@ def evaluate(run: Run, images: EvaluationSplit, store: FeatureStore, sampling: S
     for protocol, operation in progress.bar(cases, "Scoring"):
         scorer.score(protocol, operation)
     return {
-        "results": [_row(key, values) for key, values in scorer.values.items()],
+        "results": [
+            _row(key, values) | ({"jackknife": values[1:].round(6).tolist()} if key[1] in _COMPARED else {})
+            for key, values in scorer.values.items()
+        ],
         "differences": list(_differences(scorer.values)),
         "diversity": [
             row for name, group in groups.items() for row in _diversity(run, name, group.pool, sampling)

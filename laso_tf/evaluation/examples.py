@@ -22,7 +22,7 @@ _SAMPLE, _SHOWN = 400, 3
 
 Apply = Callable[[str, np.ndarray, np.ndarray], np.ndarray]
 SYMBOLS = {"intersection": "∩", "union": "∪", "subtraction": "−"}
-_TILE, _GAP, _CAPTION, _MARGIN = 160, 40, 52, 12
+_TILE, _GAP, _CAPTION, _MARGIN, _TITLE = 160, 40, 52, 12, 36
 
 
 def choose(
@@ -80,15 +80,21 @@ def _triples(pool: ScoredImages, sharing: pairs.SharingPairs, rng: np.random.Gen
     return np.array(triples, int).reshape(-1, 3)
 
 
-def draw(split: Split, names: Sequence[str], rows: Sequence[tuple[str, Sequence[int]]]) -> Image.Image:
-    """One line for each `(operation, (a, b, retrieved))`, where those three are rows of `split`."""
+def draw(
+    title: str, split: Split, names: Sequence[str], rows: Sequence[tuple[str, Sequence[int]]]
+) -> Image.Image:
+    """One line for each `(operation, (a, b, retrieved))`, where those three are rows of `split`.
+
+    The `title` says how the lines were chosen.
+    """
     font = os.path.join(matplotlib.get_data_path(), "fonts", "ttf", "DejaVuSans.ttf")
     small, large = ImageFont.truetype(font, 11), ImageFont.truetype(font, 26)
-    size = (3 * _TILE + 2 * _GAP + 2 * _MARGIN, len(rows) * (_TILE + _CAPTION) + _MARGIN)
+    size = (3 * _TILE + 2 * _GAP + 2 * _MARGIN, len(rows) * (_TILE + _CAPTION) + _MARGIN + _TITLE)
     canvas = Image.new("RGB", size, "white")
     pen = ImageDraw.Draw(canvas)
+    pen.text((_MARGIN, _MARGIN), textwrap.fill(title, 90, max_lines=2), "black", small)
     for line, (operation, shown) in enumerate(rows):
-        top = _MARGIN + line * (_TILE + _CAPTION)
+        top = _MARGIN + _TITLE + line * (_TILE + _CAPTION)
         for column, (row, sign) in enumerate(zip(shown, (SYMBOLS[operation], "→", ""), strict=True)):
             left = _MARGIN + column * (_TILE + _GAP)
             canvas.paste(Image.fromarray(images.load(split.images[row].read(), _TILE)), (left, top))

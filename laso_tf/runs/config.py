@@ -8,7 +8,7 @@ from laso_tf.backbones.backbone import ARCHITECTURES, PRETRAINED, SCRATCH, Backb
 from laso_tf.errors import UserError
 
 
-def _setting(
+def _flag(
     default: Any, help: str, choices: tuple[str, ...] = (), low: float = 0, high: float = math.inf
 ) -> Any:
     return dataclasses.field(
@@ -18,62 +18,57 @@ def _setting(
 
 @dataclasses.dataclass(frozen=True)
 class RunConfig:
-    backbone: str = _setting("dinov2_small", "The network that gives features.", tuple(ARCHITECTURES))
-    weights: str = _setting(PRETRAINED, "Its weights: pretrained, scratch, or a file.")
-    image_size: int = _setting(0, "Side of its input in pixels; 0 takes the backbone's default.")
-    joint: bool = _setting(False, "Train the backbone too, on images. Otherwise it is frozen.")
-    augment: bool = _setting(True, "In joint training, crop, turn and flip images at random.")
+    backbone: str = _flag("dinov2_small", "The network that gives features.", tuple(ARCHITECTURES))
+    weights: str = _flag(PRETRAINED, "Its weights: pretrained, scratch, or a file.")
+    image_size: int = _flag(0, "Side of its input in pixels; 0 takes the backbone's default.")
+    features: str = _flag("", "An .npz file of the images' `names` and `vectors`, in place of a backbone.")
+    joint: bool = _flag(False, "Train the backbone too, on images. Otherwise it is frozen.")
+    augment: bool = _flag(True, "In joint training, crop, turn and flip images at random.")
 
-    unseen: tuple[str, ...] = _setting((), "Labels to keep out of training, with every image that holds one.")
-    eval_split: str = _setting(
-        "validation", "The split that results are measured on.", ("validation", "test")
-    )
-    validation_fraction: float = _setting(
+    unseen: tuple[str, ...] = _flag((), "Labels to keep out of training, with every image that holds one.")
+    eval_split: str = _flag("validation", "The split that results are measured on.", ("validation", "test"))
+    validation_fraction: float = _flag(
         0.2, "Share of the training images set aside where there is no validation split.", low=0.01, high=0.9
     )
-    develop: bool = _setting(
+    develop: bool = _flag(
         False,
         "For tuning: drop the evaluation images and the unseen labels, and let some training images "
         "and some seen labels stand in for them.",
     )
 
-    operator: str = _setting(
-        "hybrid", "The operators' form.", ("hybrid", "encoder_decoder", "residual", "mlp")
-    )
-    width: int = _setting(256, "Units in the operators' hidden layers.", low=1, high=65536)
-    subtraction_width: int = _setting(0, "The same for the subtraction MLP; 0 takes --width.", high=65536)
-    depth: int = _setting(2, "Hidden blocks in an MLP.", low=1, high=16)
-    dropout: float = _setting(0.5, "Dropout after an MLP's hidden blocks.", high=0.99)
+    operator: str = _flag("hybrid", "The operators' form.", ("hybrid", "encoder_decoder", "residual", "mlp"))
+    width: int = _flag(256, "Units in the operators' hidden layers.", low=1, high=65536)
+    subtraction_width: int = _flag(0, "The same for the subtraction MLP; 0 takes --width.", high=65536)
+    depth: int = _flag(2, "Hidden blocks in an MLP.", low=1, high=16)
+    dropout: float = _flag(0.5, "Dropout after an MLP's hidden blocks.", high=0.99)
 
-    distillation: float = _setting(
+    distillation: float = _flag(
         0.5, "Share of the set loss's target that is the operation on the classifier's probabilities.", high=1
     )
-    symmetry_weight: float = _setting(1.0, "Weight of the symmetry loss.")
-    collapse_weight: float = _setting(0.3, "Weight of the mode-collapse loss.")
-    retrieval_weight: float = _setting(5.0, "Weight of the loss on what results retrieve from their batch.")
-    concept_weight: float = _setting(0.0, "Weight of the loss on label-free concepts (frozen backbones).")
-    concepts: int = _setting(512, "How many concepts that loss uses.", low=2, high=65536)
+    symmetry_weight: float = _flag(1.0, "Weight of the symmetry loss.")
+    collapse_weight: float = _flag(0.3, "Weight of the mode-collapse loss.")
+    retrieval_weight: float = _flag(5.0, "Weight of the loss on what results retrieve from their batch.")
+    concept_weight: float = _flag(0.0, "Weight of the loss on label-free concepts (frozen backbones).")
+    concepts: int = _flag(512, "How many concepts that loss uses.", low=2, high=65536)
 
-    classifier_epochs: int = _setting(0, "In joint training, first epochs that train the classifier alone.")
-    epochs: int = _setting(6, "Epochs that train the operators.", low=1)
-    steps_per_epoch: int = _setting(50, "Steps in an epoch; 0 shows about every image once.")
-    batch_size: int = _setting(256, "Pairs in a step, over all devices.", low=2, high=65536)
-    sharing: float = _setting(0.25, "Share of the pairs that are drawn to have a label in common.", high=1)
-    learning_rate: float = _setting(1e-3, "Adam's rate for the operators.")
-    classifier_learning_rate: float = _setting(
+    classifier_epochs: int = _flag(0, "In joint training, first epochs that train the classifier alone.")
+    epochs: int = _flag(6, "Epochs that train the operators.", low=1)
+    steps_per_epoch: int = _flag(50, "Steps in an epoch; 0 shows about every image once.")
+    batch_size: int = _flag(256, "Pairs in a step, over all devices.", low=2, high=65536)
+    sharing: float = _flag(0.25, "Share of the pairs that are drawn to have a label in common.", high=1)
+    learning_rate: float = _flag(1e-3, "Adam's rate for the operators.")
+    classifier_learning_rate: float = _flag(
         0.0,
         "Adam's rate for the classifier and backbone; 0 takes 1e-3 from scratch, 1e-4 to fine-tune, "
         "and 1e-5 with a frozen backbone.",
     )
-    schedule: str = _setting("cosine", "How both rates fall.", ("cosine", "plateau", "constant"))
-    patience: int = _setting(2, "Epochs with no lower training loss before `plateau` cuts a rate.", low=1)
-    precision: str = _setting(
-        "float32", "Keras dtype policy.", ("float32", "mixed_bfloat16", "mixed_float16")
-    )
-    shard_groups: int = _setting(
+    schedule: str = _flag("cosine", "How both rates fall.", ("cosine", "plateau", "constant"))
+    patience: int = _flag(2, "Epochs with no lower training loss before `plateau` cuts a rate.", low=1)
+    precision: str = _flag("float32", "Keras dtype policy.", ("float32", "mixed_bfloat16", "mixed_float16"))
+    shard_groups: int = _flag(
         0, "In joint training, groups of shards that each fill a part of a batch; 0 is one for each worker."
     )
-    seed: int = _setting(0, "Seed of the weights, the pairs and the augmentation.", high=2**31 - 1)
+    seed: int = _flag(0, "Seed of the weights, the pairs and the augmentation.", high=2**31 - 1)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "unseen", tuple(dict.fromkeys(self.unseen)))
@@ -90,6 +85,10 @@ class RunConfig:
             )
         if self.concept_weight and self.joint:
             raise UserError("Concepts are found in frozen features. With --joint, pass --concept_weight=0.")
+        if self.features and (self.joint or self.concept_weight):
+            raise UserError(
+                "--features takes the place of a backbone, which --joint and --concept_weight need."
+            )
         if self.backbone == "tiny" and self.weights == PRETRAINED:
             raise UserError("The tiny backbone has no pretrained weights. Add --weights=scratch --joint.")
         self.initial_backbone()
@@ -99,7 +98,7 @@ class RunConfig:
 
     @property
     def signed(self) -> bool:
-        return ARCHITECTURES[self.backbone].signed
+        return bool(self.features) or ARCHITECTURES[self.backbone].signed
 
     @property
     def initial_rates(self) -> dict[str, float]:

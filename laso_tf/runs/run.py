@@ -8,9 +8,12 @@ from typing import TYPE_CHECKING
 
 from laso_tf import quiet, storage
 from laso_tf.backbones.backbone import Backbone
+from laso_tf.backbones.extractor import Extractor
+from laso_tf.backbones.store import FeatureStore
 from laso_tf.data.dataset import Dataset, is_dataset
 from laso_tf.errors import UserError
 from laso_tf.runs.config import RunConfig
+from laso_tf.runs.feature_array import FeatureArray, Source
 from laso_tf.runs.linear import Linear
 from laso_tf.runs.partition import Partition, partition
 
@@ -21,6 +24,7 @@ FORMAT_VERSION = 1
 MANIFEST = "run.json"
 MODEL = "model.keras"
 BACKBONE = "backbone.keras"
+FEATURES = "features.npz"
 UNSEEN_CLASSIFIER = "unseen_classifier.npz"
 
 
@@ -95,12 +99,22 @@ class Run:
     @property
     def has_own_backbone(self) -> bool:
         """Whether the run holds its backbone's weights, rather than naming public ones."""
-        return self.config.joint or not self.config.initial_backbone().is_public
+        config = self.config
+        return config.joint or not (config.features or config.initial_backbone().is_public)
 
     @functools.cached_property
     def backbone(self) -> Backbone:
+        if self.config.features:
+            raise UserError(
+                f"{self.path} was trained on an array of features, so it has no backbone to read images with. "
+                "Use a run that was trained with --backbone."
+            )
         initial = self.config.initial_backbone()
         return dataclasses.replace(initial, weights=self.file(BACKBONE)) if self.has_own_backbone else initial
+
+    def extractor(self, store: FeatureStore) -> Source:
+        """What gives the vectors that `heads.embed` takes."""
+        return FeatureArray(self.file(FEATURES)) if self.config.features else Extractor(self.backbone, store)
 
     @functools.cached_property
     def heads(self) -> "Heads":

@@ -13,7 +13,6 @@ import scipy.special
 import tensorflow as tf
 
 from laso_tf import progress, storage
-from laso_tf.backbones.backbone import SCRATCH
 from laso_tf.backbones.extractor import Extractor
 from laso_tf.backbones.store import FeatureStore
 from laso_tf.cluster import Cluster
@@ -25,6 +24,7 @@ from laso_tf.errors import UserError
 from laso_tf.evaluation import examples, logistic, protocols
 from laso_tf.runs import run as files
 from laso_tf.runs.config import RunConfig
+from laso_tf.runs.feature_array import FeatureArray, Source
 from laso_tf.runs.heads import Heads, make_operators
 from laso_tf.runs.partition import Partition, partition
 from laso_tf.runs.run import MANIFEST, Run
@@ -82,13 +82,20 @@ def _fit(
     extra: Sequence[keras.callbacks.Callback],
 ) -> tuple[LasoModel, loop.Position]:
     config, split = run.config, parts.seen_training
+    if config.features and not storage.exists(
+        run.file(files.FEATURES)
+    ):  # Refused before the folder is taken.
+        FeatureArray(config.features).vectors([*parts.training.images, *parts.monitoring.images])
     if cluster.is_chief:
         run.save()  # First: a folder with other files and no manifest would be refused on resuming.
+        if config.features and not storage.exists(run.file(files.FEATURES)):
+            storage.write_bytes(run.file(files.FEATURES), storage.read_bytes(config.features))
         if run.has_own_backbone and not config.joint and not storage.exists(run.backbone.weights):
             save_backbone(run.backbone.weights, None, config)
     cluster.exchange()
-    extractor = None if config.joint else Extractor(run.backbone, store)
-    vectors = extractor.shared(cluster).vectors(split.images) if extractor else None
+    extractor = None if config.joint else run.extractor(store)
+    shared = extractor.shared(cluster) if isinstance(extractor, Extractor) else extractor
+    vectors = shared.vectors(split.images) if shared else None
     model = assemble(config, cluster, split, vectors, extractor)
     position = loop.restore_checkpoint(run.file(loop.CHECKPOINT), model)
     if not cluster.agree(position.step):
@@ -114,12 +121,17 @@ def _fit(
     return model, position
 
 
-def _monitor(run: Run, parts: Partition, extractor: Extractor | None, writer: Any) -> Monitor:
+def _monitor(run: Run, parts: Partition, extractor: Source | None, writer: Any) -> Monitor:
     rows = np.random.default_rng(0).permutation(len(parts.monitoring))[:_MONITORED_IMAGES]
     split = parts.monitoring.take(rows).with_labels(parts.seen)
 
     def show(epoch: int, operation: str, retrievals: np.ndarray) -> None:
-        picture = examples.draw(split, run.seen, [(operation, row) for row in retrievals])
+        picture = examples.draw(
+            "Random queries, with their seen labels only.",
+            split,
+            run.seen,
+            [(operation, row) for row in retrievals],
+        )
         with writer.as_default():
             tf.summary.image(f"retrieval/{operation}", np.asarray(picture)[None], step=epoch + 1)
 
@@ -134,7 +146,7 @@ def _finish(run: Run, parts: Partition, store: FeatureStore, model: LasoModel) -
     save_heads(run.file(files.MODEL), model.heads, run.config)
     if run.config.joint:
         save_backbone(run.file(files.BACKBONE), model.backbone, run.config)
-    features = model.heads.embed(Extractor(run.backbone, store).vectors(parts.training.images))
+    features = model.heads.embed(run.extractor(store).vectors(parts.training.images))
     if run.unseen:
         unseen = logistic.fit_tuned(features, parts.training.labels[:, parts.unseen])
         storage.write_arrays(
@@ -147,7 +159,7 @@ def _finish(run: Run, parts: Partition, store: FeatureStore, model: LasoModel) -
 
 
 def assemble(
-    config: RunConfig, cluster: Cluster, split: Split, vectors: np.ndarray | None, extractor: Extractor | None
+    config: RunConfig, cluster: Cluster, split: Split, vectors: np.ndarray | None, extractor: Source | None
 ) -> LasoModel:
     """A compiled model at step 0, for the images of `split`. Joint training has no `vectors` or `extractor`."""
     labels = split.labels
@@ -169,7 +181,7 @@ def assemble(
             model.classifier.set_weights([model.heads.classifier.kernel * 0.1, scipy.special.logit(rate)])
         else:
             model.adapt(vectors, labels, centre=config.signed)
-            if config.concept_weight:
+            if config.concept_weight and isinstance(extractor, Extractor):
                 model.concepts = concepts.find(
                     model.heads.embed(vectors),
                     lambda rows: extractor.patches(split.take(rows).images),
@@ -190,8 +202,7 @@ def save_heads(path: str, heads: Heads, config: RunConfig) -> None:
 def save_backbone(path: str, trained: keras.Model | None, config: RunConfig) -> None:
     """Saves a trained backbone in the same way or, given None, the one that the run starts with."""
     keras.utils.set_random_seed(config.seed)
-    initial = config.initial_backbone()
-    copy = (initial if trained is None else dataclasses.replace(initial, weights=SCRATCH)).build()
+    copy = config.initial_backbone().build()
     if trained is not None:
         copy.set_weights(trained.get_weights())
     _save(path, copy)
