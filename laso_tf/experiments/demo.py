@@ -36,6 +36,10 @@ CONFIG = RunConfig(
     learning_rate=3e-3,
     classifier_learning_rate=1e-2,
 )
+_PICTURE_TITLE = (
+    "Best cases, not typical ones: for each operation, the best of some hundreds of random queries by its seen "
+    "labels. The report has the mean scores and the worst cases."
+)
 _METHODS = ("none", "analytic_union", "learned_union")
 
 
@@ -60,7 +64,7 @@ def demo(output: str) -> str:
     progress.note("5/5 Exporting")
     exported = export_run(run, saved)
     page.write([run], report)
-    # One retrieval of each operation: a success if there is any.
+    # One retrieval of each operation: the first, which is the best.
     shown = {
         e["operation"]: e
         for e in scores["examples"][::-1]
@@ -70,7 +74,7 @@ def demo(output: str) -> str:
         (op, [images.split.ids.index(i) for i in (*e["sources"], e["retrieved"])]) for op, e in shown.items()
     ]
     with storage.replacing(picture) as file:
-        examples.draw(images.split, run.seen + run.unseen, rows[::-1]).save(file, "PNG")
+        examples.draw(_PICTURE_TITLE, images.split, run.seen + run.unseen, rows[::-1]).save(file, "PNG")
     return "\n".join(
         [
             tables.of_evaluation(scores),

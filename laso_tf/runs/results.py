@@ -1,7 +1,7 @@
 """Results files: `{"results": [row, ...]}`, with other sections beside the rows."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from laso_tf.errors import UserError
 FORMAT_VERSION = 1
 EVALUATE = "evaluate.json"
 FEWSHOT = "fewshot.json"
+ACTIVE = "active.json"
 
 Row = dict[str, Any]
 
@@ -59,6 +60,34 @@ def _holds_results(path: str) -> bool:
 
 def write(path: str, content: Mapping[str, Any]) -> None:
     storage.write_json(path, {"format_version": FORMAT_VERSION, **content})
+
+
+def earlier(
+    path: str, methods: Collection[str], is_comparable: Callable[[dict[str, Any]], bool]
+) -> dict[str, Any]:
+    """Each section's rows in `path` that running `methods` again leaves standing. Call it before the work.
+
+    Results that were measured in another way can neither be mixed with the new ones nor dropped, so it refuses.
+    """
+    check_output(path)
+    content = read(path) if storage.exists(path) and storage.read_bytes(path) else {}
+    kept = {
+        name: [row for row in rows if row["method"] not in methods]
+        for name, rows in content.items()
+        if isinstance(rows, list)
+    }
+    if kept.get("results") and not is_comparable(content):
+        others = ",".join(dict.fromkeys(row["method"] for row in kept["results"]))
+        raise UserError(
+            f"{path} also holds results of {others}, which were measured with other flags. "
+            "Repeat those flags, give another --output, or delete the file."
+        )
+    return kept
+
+
+def joined(kept: Mapping[str, list[Row]], content: Mapping[str, Any]) -> dict[str, Any]:
+    """New results after the `earlier` ones."""
+    return {**content, **{name: rows + content.get(name, []) for name, rows in kept.items()}}
 
 
 def read(path: str) -> dict[str, Any]:

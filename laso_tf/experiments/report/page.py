@@ -11,7 +11,7 @@ from laso_tf.data.labels import PRESENT
 from laso_tf.errors import UserError
 from laso_tf.evaluation.evaluator import evaluation_images
 from laso_tf.evaluation.examples import COMPOUND, SYMBOLS
-from laso_tf.experiments.report import active, charts, paper_tables
+from laso_tf.experiments.report import active, charts, conclusion, paper_tables, published
 from laso_tf.experiments.report.paper_tables import Experiment
 from laso_tf.experiments.report.tables import PAPER
 from laso_tf.pages import thumbnail_url
@@ -28,8 +28,14 @@ def write(runs: Sequence[Run], path: str) -> None:
         if not storage.exists(run.file(results.EVALUATE)):
             progress.note(f"{run.path} has no scores yet. `laso evaluate --run={run.path}` adds them.")
     grouped = paper_tables.group(runs)
+    between, tables = conclusion.between_runs(grouped), paper_tables.all_tables(grouped)
     html = pages.template("experiments.report", "report.html").render(
-        tables=paper_tables.all_tables(grouped), sections=list(map(_section, grouped)), paper=PAPER
+        conclusion=conclusion.sentences(grouped, between),
+        tables=[*conclusion.tables(between), *tables],
+        is_unpaired=len(grouped) > 1 and not between,
+        has_published=any(published.benchmark_of(run) for run in runs),
+        sections=list(map(_section, grouped)),
+        paper=PAPER,
     )
     storage.write_bytes(path, html.encode(errors="replace"))
 
@@ -73,11 +79,12 @@ def _per_label(entries: Sequence[dict[str, Any]]) -> dict[str, dict[str, dict[st
 
 @dataclasses.dataclass(frozen=True)
 class Picture:
-    """An image with its labels of the scored group, and the sign that stands after it in the formula."""
+    """An image with its labels of the scored group, its other labels, and the sign that follows it."""
 
     name: str
     url: str
     labels: list[str]
+    others: list[str]
     sign: str
 
 
@@ -93,7 +100,10 @@ def _galleries(run: Run, examples: Sequence[Mapping[str, Any]]) -> dict[str, lis
         for image_id, sign in zip([*example["sources"], example["retrieved"]], signs, strict=True):
             image, held = split.images[row_of[image_id]], names[split.labels[row_of[image_id]] == PRESENT]
             url = thumbnail_url(image, _SIDE)
-            pictures.append(Picture(image.name, url, [str(name) for name in held if name in group], sign))
+            scored, others = (
+                [str(name) for name in held if (name in group) == wanted] for wanted in (True, False)
+            )
+            pictures.append(Picture(image.name, url, scored, others, sign))
         formula = "A \\ (B ∩ C)" if operation == COMPOUND else operation.capitalize()
         galleries.setdefault(f"{formula}, {example['labels']} labels", []).append(
             {**example, "pictures": pictures}

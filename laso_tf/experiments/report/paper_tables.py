@@ -50,7 +50,7 @@ class Experiment:
 
 
 def _keys(row: Row) -> Row:
-    return {key: value for key, value in row.items() if key not in ("value", "ci95")}
+    return {key: value for key, value in row.items() if key not in ("value", "ci95", "jackknife")}
 
 
 def group(runs: Sequence[Run]) -> list[Experiment]:
@@ -69,10 +69,14 @@ def group(runs: Sequence[Run]) -> list[Experiment]:
     return experiments
 
 
+def principal(experiments: Sequence[Experiment]) -> list[Experiment]:
+    """Without those that only lack a loss, which belong in Table 4 alone."""
+    lesser = [experiment for group in _ablations(experiments) for experiment in group[1:]]
+    return [experiment for experiment in experiments if experiment not in lesser]
+
+
 def all_tables(experiments: Sequence[Experiment]) -> list[Table]:
-    ablations = _ablations(experiments)
-    # A run that only lacks a loss belongs in Table 4 alone.
-    main = [e for e in experiments if not any(e is not group[0] and e in group for group in ablations)]
+    ablations, main = _ablations(experiments), principal(experiments)
     tables = [
         _classification(main),
         _retrieval(main),

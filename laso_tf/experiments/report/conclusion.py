@@ -1,0 +1,149 @@
+"""What the report opens with: paired differences between runs, and what all the figures come to, in words."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from laso_tf.experiments.report.paper_tables import Experiment, principal
+from laso_tf.experiments.report.tables import cell, pivot
+from laso_tf.runs import results
+from laso_tf.runs.results import Estimate, Row, select
+from laso_tf.table import Table
+
+_GROUPS = ("seen", "unseen")
+
+
+def between_runs(experiments: Sequence[Experiment]) -> list[Row]:
+    """Each experiment minus the first one that was scored on the same images and labels."""
+    firsts: dict[Any, Experiment] = {}
+    rows = []
+    for experiment in (each for each in experiments if each.evaluations):
+        run = experiment.runs[0]
+        split = (run.config.eval_split, run.config.develop, run.config.validation_fraction)
+        first = firsts.setdefault(
+            (run.data["fingerprint"], split, tuple(run.seen), frozenset(run.unseen)), experiment
+        )
+        if first is not experiment:
+            differences = [
+                *_operator_differences(experiment, first),
+                *_fewshot_differences(experiment, first),
+            ]
+            rows += [row | {"run": experiment.name, "minus": first.name} for row in differences]
+    return rows
+
+
+def tables(between: Sequence[Row]) -> list[Table]:
+    down = ["run", "minus", "method"]
+    made = [
+        pivot(
+            "Between runs, paired by image (learned: the mean of the three operations)",
+            [row for row in between if "shots" not in row],
+            [*down, "metric"],
+            ["labels", "protocol"],
+        ),
+        pivot(
+            "Between runs, few-shot mAP, paired by episode",
+            [row for row in between if "shots" in row],
+            down,
+            ["protocol", "shots"],
+        ),
+    ]
+    return [table for table in made if table.lines]
+
+
+def sentences(experiments: Sequence[Experiment], between: Sequence[Row]) -> list[str]:
+    """All by `plain` mAP. One side is called ahead only if the 95% interval of the difference leaves out 0."""
+    said = []
+    for experiment in principal(experiments):
+        keys = {"metric": "mAP", "protocol": "plain", "method": "learned"}
+        by_seed = [
+            row for content in experiment.evaluations for row in select(content["differences"], **keys)
+        ]
+        gains = [_over_seeds(rows) for group in _GROUPS if (rows := select(by_seed, labels=group))]
+        if gains:
+            said.append(
+                f"{experiment.name}: against the best analytic forms, the learned operators {_verdicts(gains)}."
+            )
+        said += [f"{experiment.name}: {text}." for text in (*_fewshot(experiment), *_active(experiment))]
+    for experiment in experiments:
+        if rows := select(between, run=experiment.name, metric="mAP", protocol="plain", method="learned"):
+            said.append(
+                f"Against those of {rows[0]['minus']}, the operators of {experiment.name} {_verdicts(rows)}."
+            )
+    return said
+
+
+def _verdict(row: Row) -> str:
+    is_clear = row["ci95"] is not None and abs(row["value"]) > row["ci95"]
+    return ("ahead" if row["value"] > 0 else "behind") if is_clear else "not clearly different"
+
+
+def _verdicts(rows: Sequence[Row]) -> str:
+    return "are " + ", and ".join(f"{_verdict(row)} on {row['labels']} labels ({cell(row)})" for row in rows)
+
+
+def _over_seeds(rows: Sequence[Row]) -> Row:
+    """The mean, with the images' interval widened by that of the seeds."""
+    seeds = Estimate.of_samples([row["value"] for row in rows])
+    return rows[0] | {
+        "value": seeds.value,
+        "ci95": math.hypot(np.mean([r["ci95"] for r in rows]), seeds.ci95 or 0),
+    }
+
+
+def _best(rows: Sequence[Row], differences: Sequence[Row]) -> str:
+    best = max(rows, key=lambda row: row["value"])
+    keys = {
+        key: best[key] for key in ("metric", "method", "protocol", "shots", "prior", "queries") if key in best
+    }
+    against = "".join(
+        f"; against {row['minus']} it is {_verdict(row)} ({cell(row)})"
+        for row in select(differences, **keys)[:1]
+    )
+    prior = f" with the prior {best['prior']}" if best.get("prior", "none") != "none" else ""
+    return f"{best['method']}{prior} scores highest ({cell(best)}){against}"
+
+
+def _fewshot(experiment: Experiment) -> Iterator[str]:
+    for content in experiment.files(results.FEWSHOT)[:1]:
+        rows = select(content["results"], metric="mAP", protocol="plain")
+        for shots in dict.fromkeys(row["shots"] for row in rows):
+            yield f"in {shots}-shot learning, {_best(select(rows, shots=shots), content['differences'])}"
+
+
+def _active(experiment: Experiment) -> Iterator[str]:
+    for content in experiment.files(results.ACTIVE)[:1]:
+        if rows := [row for row in content["results"] if not row["method"].startswith("all_labels")]:
+            last = max(row["queries"] for row in rows)
+            yield f"after {last} answers, {_best(select(rows, queries=last), content['differences'])}"
+
+
+def _operator_differences(ours: Experiment, theirs: Experiment) -> Iterator[Row]:
+    for method, metric in (("real", "mAP"), ("learned", "mAP"), ("learned", "iou@1")):
+        for labels, protocol in dict.fromkeys((row["labels"], row["protocol"]) for row in ours.rows):
+            keys = {"metric": metric, "method": method, "labels": labels, "protocol": protocol}
+            a, b = (_jackknives(experiment, keys) for experiment in (ours, theirs))
+            if a and b:
+                by_image = Estimate.of_jackknife(np.mean(a, axis=0) - np.mean(b, axis=0))
+                by_seed = (Estimate.of_samples([values[0] for values in side]).ci95 or 0 for side in (a, b))
+                yield Estimate(by_image.value, math.hypot(by_image.ci95 or 0, *by_seed)).row(**keys)
+
+
+def _jackknives(experiment: Experiment, keys: dict[str, str]) -> list[np.ndarray]:
+    """For each seed whose results have them, the value and its jackknife values, as means over the operations."""
+    return [
+        np.mean([[row["value"], *row["jackknife"]] for row in rows], axis=0)
+        for content in experiment.evaluations
+        if (rows := select(content["results"], **keys)) and "jackknife" in rows[0]
+    ]
+
+
+def _fewshot_differences(ours: Experiment, theirs: Experiment) -> Iterator[Row]:
+    for a, b in zip(ours.files(results.FEWSHOT)[:1], theirs.files(results.FEWSHOT)[:1], strict=False):
+        for row in a["results"] if a.get("episodes") and a["episodes"] == b.get("episodes") else ():
+            keys = {key: row[key] for key in ("metric", "method", "labels", "protocol", "shots")}
+            for other in select(b["results"], **keys):
+                if "by_episode" in row and "by_episode" in other:
+                    yield Estimate.of_samples(np.subtract(row["by_episode"], other["by_episode"])).row(**keys)
