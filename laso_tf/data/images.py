@@ -210,8 +210,11 @@ def _raw_preview(content: bytes) -> Image.Image | None:
             preview = raw.extract_thumb().data
         except (rawpy.LibRawNoThumbnailError, rawpy.LibRawUnsupportedThumbnailError):
             return Image.fromarray(raw.postprocess(half_size=True, use_camera_wb=True))
-        is_jpeg = isinstance(preview, bytes)
-        image = Image.open(io.BytesIO(preview), formats=["JPEG"]) if is_jpeg else _from_array(preview)
+        image: Image.Image
+        if isinstance(preview, bytes):
+            image = Image.open(io.BytesIO(preview), formats=["JPEG"])
+        else:
+            image = _from_array(preview)
         if _turn(image) is None:
             image.getexif()[ExifTags.Base.Orientation] = _RAW_ORIENTATIONS[raw.sizes.flip]
         return image

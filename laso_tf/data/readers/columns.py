@@ -113,6 +113,9 @@ def _answers(grid: Grid, values: dict[int, collections.Counter[str]], split: int
     ]
     is_named = all(grid.header[i] and not grid.header[i].startswith(SCORE_PREFIX) for i in binary)
     is_all = values.keys() <= {*binary, split}
+    if len(binary) == 1 and promises_names(grid.header[binary[0]]):
+        # Several rows for an image list its classes.
+        is_all &= len(set(grid.column(grid.layout.image_column))) == len(grid.rows)
     return binary if word(grid.header[grid.layout.image_column]) == "image" and is_named and is_all else []
 
 
@@ -120,6 +123,10 @@ def _is_verdict(header: str, values: collections.Counter[str]) -> bool:
     if _CONFIDENCE.fullmatch(header) and any(re.search(r"\d", cell) for cell in values):
         return True
     return bool(_VERDICT.fullmatch(header) or _CONFIDENCE.fullmatch(header)) and _is_flag(values)
+
+
+def promises_names(header: str) -> bool:
+    return _list_rank(word(header)) is not None
 
 
 def is_bookkeeping(header: str) -> bool:
@@ -133,15 +140,13 @@ def _is_split(header: str, cells: set[str]) -> bool:
     if _SPLIT.fullmatch(word(header)):
         return bool(splits - {None}) or is_automl
     return (
-        (len(splits) > 1 or (is_automl and not header))
-        and None not in splits
-        and _list_rank(word(header)) is None
+        (len(splits) > 1 or (is_automl and not header)) and None not in splits and not promises_names(header)
     )
 
 
 def _may_hold_labels(grid: Grid, index: int, values: collections.Counter[str]) -> bool:
     header = grid.header[index]
-    if not grid.layout.header_line or _list_rank(word(header)) is not None:
+    if not grid.layout.header_line or promises_names(header):
         return True
     if not header or header.startswith(SCORE_PREFIX) or _BOX.fullmatch(word(header)):
         return False

@@ -67,7 +67,7 @@ class Document:
 
     def objects(self) -> Iterator[tuple[str, Any]]:
         """The items of a JSON list, or the lines of JSON Lines, each after its place."""
-        if self.suffix == ".json":
+        if self.suffix == ".json" or self.head().lstrip().startswith("["):
             items = self.json if isinstance(self.json, list) else [self.json]
             yield from ((f"item {number}", item) for number, item in enumerate(items, 1))
             return

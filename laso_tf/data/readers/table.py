@@ -87,6 +87,8 @@ def _note_columns(grid: Grid, roles: Columns, source: Source) -> None:
     parts += [f"whether each applies in {names([roles.verdict])}"] if roles.verdict is not None else []
     parts += [f"splits in {names([roles.split])}"] if roles.split is not None else []
     source.note(f"{grid.file.name}: {'; '.join(parts)}.")
+    if len(roles.flags) == 1 and columns.promises_names(grid.header[roles.flags[0]]):
+        source.note("If its 0 and 1 are two classes instead, pass --label_separator=none.")
     used = _used(grid, roles)
     rest = [i for i, name in enumerate(grid.header) if i not in used and not name.startswith(SCORE_PREFIX)]
     if rest:

@@ -12,7 +12,7 @@ from laso_tf.data.split import UNASSIGNED, split_named
 
 SUFFIXES: tuple[str, ...] = (".csv", ".jsonl", ".json")
 
-_FIRST_ROW = re.compile(r"\W*(?:\w*\W*?(?P<before>[,;\t])\W*)?gs://[^,;\t\n]+(?P<after>[,;\t])?")
+_ADDRESS = re.compile(r"(?P<before>[,;\t])?[ \"]?gs://[^,;\t\n]+(?P<after>[,;\t])?", re.IGNORECASE)
 _COORDINATE = re.compile(r"|[01]?(\.\d*)?(e-\d+)?", re.IGNORECASE)
 _LISTS = ("classificationAnnotations", "boundingBoxAnnotations", "polygonAnnotations")
 
@@ -21,10 +21,10 @@ def recognises(file: Document, source: Source) -> bool:
     if file.suffix != ".csv":
         _, first = next(file.objects(), ("", None))
         return isinstance(first, dict) and "imageGcsUri" in first
-    if source.options.image_column or source.options.label_columns or not _FIRST_ROW.match(file.head()):
+    if source.options.image_column or source.options.label_columns or not _ADDRESS.search(file.head()):
         return False
-    _, row = next(_rows(file, file.head(), strict=False))
-    return _image_place(row) is not None
+    _, row = next(_rows(file, file.head(), strict=False), (0, [""]))
+    return _image_place(row) is not None  # With a header, it is a table.
 
 
 def read(files: Sequence[Document], source: Source) -> Annotations:
@@ -70,8 +70,10 @@ def _from_csv(file: Document, source: Source) -> list[Entry]:
 
 
 def _rows(file: Document, text: str, strict: bool) -> Iterator[grid.Row]:
-    first = _FIRST_ROW.match(text)
-    return grid.rows(file, text, (first and (first["after"] or first["before"])) or ",", strict)
+    """The rows below any title."""
+    first = _ADDRESS.search(text)
+    rows = grid.rows(file, text, (first and (first["after"] or first["before"])) or ",", strict)
+    return itertools.dropwhile(lambda row: len(row[1]) == 1 and "://" not in row[1][0], rows)
 
 
 def _image_place(row: Sequence[str]) -> int | None:

@@ -1,23 +1,20 @@
 """The VGG Image Annotator, versions 1 and 2: a project, or its annotations as JSON or CSV."""
 
 import collections
-import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from laso_tf.data import listing
 from laso_tf.data.readers.annotations import Annotations, Entry, Source, questions_among, scalar
 from laso_tf.data.readers.document import Document
-from laso_tf.data.readers.grid import read_grid
+from laso_tf.data.readers.grid import read_grid, word
 
 SUFFIXES: tuple[str, ...] = (".json", ".csv")
-
-_HEADER = re.compile(r"^.*filename.*region_shape_attributes.*region_attributes", re.MULTILINE)
 
 
 def recognises(file: Document, source: Source) -> bool:
     if file.suffix == ".csv":
-        return bool(_HEADER.search(file.head()[:2000]))
+        return "regionshapeattributes" in word(file.head()[:2000])
     first = next(iter(_images(file.json)), None)
     return isinstance(first, dict) and "filename" in first and "regions" in first
 
@@ -27,7 +24,7 @@ def read(files: Sequence[Document], source: Source) -> Annotations:
     for file in files:
         try:
             for name, attributes in (_from_csv if file.suffix == ".csv" else _from_json)(file, source):
-                values = collections.defaultdict(list)
+                values: dict[str, list[str]] = collections.defaultdict(list)
                 for attribute, value in (pair for group in attributes for pair in group.items()):
                     values[attribute] += _values(value)
                 given.append((Entry([name], file), values))
@@ -68,7 +65,7 @@ def _from_csv(file: Document, source: Source) -> Iterator[tuple[str, list[dict[s
         grid.column(grid.index_of(name)) for name in ("filename", "file_attributes", "region_attributes")
     ]
     grid.check_quotes(range(len(grid.header)))
-    by_image = collections.defaultdict(list)
+    by_image: dict[str, list[dict[str, Any]]] = collections.defaultdict(list)
     for (line, _), name, *cells in zip(grid.rows, *columns, strict=True):
         by_image[name] += [file.parse_json(cell, line) for cell in cells if cell]
     yield from by_image.items()

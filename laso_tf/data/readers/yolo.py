@@ -132,16 +132,16 @@ def _has_labels_folder(folder: str) -> bool:
 def _backgrounds(labelled: dict[str, str | None], places: _Places, source: Source) -> Iterator[Entry]:
     """The dataset's images that have no label file, which YOLO takes to hold no objects."""
     stems = {posixpath.splitext(file)[0] for file in labelled}
-    folders = set(map(posixpath.dirname, labelled))
-    splits = set(labelled.values())
-    is_placed = any(places.split_of(source.images.ref(file).path) for file in labelled)
+    unplaced = [file for file in labelled if not places.split_of(source.images.ref(file).path)]
+    folders, splits = set(map(posixpath.dirname, unplaced)), set(labelled.values())
+    has_places = len(unplaced) < len(labelled)
     for file in source.images.files:
         if not listing.has_image_suffix(file) or posixpath.splitext(file)[0] in stems:
             continue
         split = places.split_of(source.images.ref(file).path)
-        is_among = posixpath.dirname(file) in folders or "images" in file.split("/")
+        is_among = posixpath.dirname(file) in folders or (not has_places and "images" in file.split("/"))
         is_reachable = source.options.follow_links or not source.images.leads_outside(file)
-        if (split if is_placed else is_among) and is_reachable:
+        if (split or is_among) and is_reachable:
             split = split or split_of_folders(file)
             if split in splits:
                 source.note("An image with no label file holds no objects, as in YOLO.")

@@ -291,3 +291,12 @@ def test_a_small_file_with_only_the_classes_0_and_1_follows_the_other(folder):
     write(folder / "train.csv", "image,label\na.jpg,2\nb.jpg,3\n")
     write(folder / "val.csv", "image,label\nc.jpg,1\n")
     assert Reading(folder).labels == ["1", "2", "3"]
+
+
+def test_a_label_column_of_0_and_1_holds_classes_on_request_or_with_a_row_for_each(folder):
+    assert read(folder, "image,label\na.jpg,0\nb.jpg,1\n", label_separator="none").labels == ["0", "1"]
+    assert read(folder, "image,label\na.jpg,0\na.jpg,1\n").present == {"a.jpg": {"0", "1"}}
+
+
+def test_bucket_addresses_under_a_header_are_a_table(folder):
+    assert read(folder, LISTS.replace("\n", "\ngs://bucket/", 3)).present == EXPECTED

@@ -22,7 +22,7 @@ def lines(first, second):
     [
         ("l.csv", "gs://b/a.jpg,cat,dog\ntest,gs://b/b.jpg,dog\n"),
         ("l.csv", "UNASSIGNED,gs://b/a.jpg,cat,dog\nTEST,gs://b/b.jpg,dog\n"),
-        ("l.csv", "\ufeff;gs://b/a.jpg;cat;dog\r\nTEST;gs://b/b.jpg;dog;\r\n"),
+        ("l.csv", "\ufeffsep=;\r\n;gs://b/a.jpg;cat;dog\r\nTEST;gs://b/b.jpg;dog;\r\n"),
         (
             "l.csv",
             "TRAIN,gs://b/a.jpg,cat,0.1,0.1,,,0.3,0.3,,\ngs://b/a.jpg,dog,0,0,1,0,1,1,0,1\nTEST,gs://b/b.jpg,dog,0,0,,,1,1,,",

@@ -24,7 +24,7 @@ def read(request, folder):
 
     def as_csv(images, **options):
         with open(folder / "via.csv", "w", newline="") as file:
-            file.write("#" * (request.param == "csv 1") + HEADER + "\n")
+            file.write(("#" + HEADER.upper() if request.param == "csv 1" else HEADER) + "\n")
             for name, (own, *regions) in images.items():
                 for n, region in enumerate(regions or [{}]):
                     csv.writer(file).writerow(
