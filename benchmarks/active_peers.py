@@ -19,14 +19,11 @@ from sklearn.linear_model import LogisticRegression
 from laso_tf import cli, progress
 from laso_tf.backbones.store import FeatureStore
 from laso_tf.evaluation.precision import mean_average_precision
-from laso_tf.experiments.active.setting import Inputs, Setting
-from laso_tf.experiments.active.simulation import simulate
-from laso_tf.experiments.active.strategies.default import Default
-from laso_tf.experiments.active.strategies.mcle import Mcle
-from laso_tf.experiments.active.svm import Svm
+from laso_tf.experiments.active.default import Default, Taught
+from laso_tf.experiments.active.learners import Svm
+from laso_tf.experiments.active.strategies import Mcle, simulate
+from laso_tf.experiments.active.task import ActiveInputs, ActiveTask
 from laso_tf.experiments.report.tables import cell
-from laso_tf.learning.prior import Names
-from laso_tf.learning.refiner import Refiner
 from laso_tf.runs.results import Estimate
 from laso_tf.runs.run import Run
 from laso_tf.table import Table
@@ -42,21 +39,20 @@ Outcome = tuple[np.ndarray, float]
 """The test images' scores, and the seconds per question."""
 
 
-def ours(setting: Setting, name: str, label: int, starts: dict[int, list[int]]) -> Outcome:
-    rng, labels = np.random.default_rng([0, label, 0]), setting.pool.labels[:, label]
+def ours(task: ActiveTask, name: str, label: int, starts: dict[int, list[int]]) -> Outcome:
+    rng, labels = np.random.default_rng([0, label, 0]), task.pool.labels[:, label]
     if name == "mcle":
-        svm = Svm(setting.vectors, setting.prior("costa", label, rng))
+        svm = Svm(task.vectors, task.prior("costa", label, rng))
         seconds = timed(lambda: list(simulate(Mcle(svm, rng), labels, [_QUERIES.value])))
         return svm.test_scores(), seconds / _QUERIES.value
-    refiner = Refiner(setting.embedded, setting.background, Names(setting.name_vectors[[label]]))
-    seconds = timed(lambda: list(simulate(Default(refiner, rng), labels, [_QUERIES.value])))
-    starts[label] = refiner.rows[: max(refiner.yes.argmax(), refiner.yes.argmin()) + 1]
-    detectors = refiner.detectors(np.array(refiner.rows), refiner.yes)
-    return detectors.logits(setting.embedded_test)[:, 0], seconds / _QUERIES.value
+    taught = Taught(task.pool_features, task.sample, task.guess(label))
+    seconds = timed(lambda: list(simulate(Default(taught, rng), labels, [_QUERIES.value])))
+    starts[label] = taught.rows[: max(taught.yes.argmax(), taught.yes.argmin()) + 1]
+    return taught.detector().logits(task.test_features)[:, 0], seconds / _QUERIES.value
 
 
-def peer(setting: Setting, name: str, label: int, starts: dict[int, list[int]]) -> Outcome:
-    x, hidden, start = setting.vectors.pool, setting.pool.labels[:, label], starts[label]
+def peer(task: ActiveTask, name: str, label: int, starts: dict[int, list[int]]) -> Outcome:
+    x, hidden, start = task.vectors.pool, task.pool.labels[:, label], starts[label]
     y = np.full(len(x), np.nan)
     y[start] = hidden[start]
     model = SklearnClassifier(
@@ -70,7 +66,7 @@ def peer(setting: Setting, name: str, label: int, starts: dict[int, list[int]]) 
             y[rows] = hidden[rows]
 
     seconds = timed(ask) / max(_QUERIES.value - len(start), 1)
-    return model.fit(x, y).predict_proba(setting.vectors.test)[:, 1], seconds
+    return model.fit(x, y).predict_proba(task.vectors.test)[:, 1], seconds
 
 
 def timed(work: Callable[[], object]) -> float:
@@ -80,15 +76,15 @@ def timed(work: Callable[[], object]) -> float:
 
 
 def main() -> None:
-    setting = Setting(
-        Run.open(_RUN.value), FeatureStore(), Inputs(pool=_POOL.value, cooccurrence=_COOCCURRENCE.value)
+    task = ActiveTask(
+        Run.open(_RUN.value), FeatureStore(), ActiveInputs(pool=_POOL.value, cooccurrence=_COOCCURRENCE.value)
     )
-    setting.vectors.gram  # noqa: B018
+    task.vectors.gram  # noqa: B018
     starts, precisions, lines = dict[int, list[int]](), {}, []
     for name in ["default", "mcle", *_PEERS.value]:
-        run = functools.partial(ours if name in ("default", "mcle") else peer, setting, name, starts=starts)
-        scores, seconds = zip(*map(run, progress.bar(range(len(setting.names)), name)), strict=True)
-        pairs = zip(scores, setting.test.labels.T, strict=True)
+        run = functools.partial(ours if name in ("default", "mcle") else peer, task, name, starts=starts)
+        scores, seconds = zip(*map(run, progress.bar(range(len(task.names)), name)), strict=True)
+        pairs = zip(scores, task.test.labels.T, strict=True)
         precisions[name] = np.array(
             [mean_average_precision(s[:, None], truth[:, None]) for s, truth in pairs]
         )

@@ -47,20 +47,20 @@ flags.register_validator(
 
 def main() -> None:
     from laso_tf import blas
-    from laso_tf.experiments.active import benchmark, methods
-    from laso_tf.experiments.active.setting import Inputs, Setting
+    from laso_tf.experiments.active import benchmark
+    from laso_tf.experiments.active.task import ActiveInputs, ActiveTask
     from laso_tf.experiments.report import active as report
     from laso_tf.runs import results
     from laso_tf.runs.run import Run
 
     blas.one_thread()
     run = Run.open(_RUN.value)
-    output = _OUTPUT.value or run.file(benchmark.FILE)
+    output = _OUTPUT.value or run.file(results.ACTIVE)
     results.check_output(output)
-    plan = benchmark.Plan(
-        _METHODS.value or methods.NAMES, list(map(int, _QUERIES.value)), _BATCH.value, _SEED.value
+    plan = benchmark.ActivePlan(
+        _METHODS.value or benchmark.NAMES, list(map(int, _QUERIES.value)), _BATCH.value, _SEED.value
     )
-    inputs = Inputs(
+    inputs = ActiveInputs(
         data=_DATA.value,
         pool=_POOL.value,
         cooccurrence=_COOCCURRENCE.value,
@@ -69,7 +69,7 @@ def main() -> None:
         external_run=_EXTERNAL_RUN.value,
         downloads=_KNOWN.value,
     )
-    content = benchmark.benchmark(Setting(run, _open_store(), inputs), plan)
+    content = benchmark.benchmark(ActiveTask(run, _open_store(), inputs), plan)
     results.write(output, content)
     print("\n".join(filter(None, map(str, report.tables(content)))))
     print(f"Saved in {output}")

@@ -38,7 +38,7 @@ def main() -> None:
     run = Run.open(_RUN.value)
     output = _OUTPUT.value or run.file(results.FEWSHOT)
     results.check_output(output)
-    settings = benchmark.Settings(
+    plan = benchmark.FewShotPlan(
         methods=_METHODS.value or benchmark.METHODS,
         shots=[int(shots) for shots in _SHOTS.value],
         count=_COUNT.value,
@@ -46,7 +46,7 @@ def main() -> None:
         episodes=_EPISODES.value,
         data=_DATA.value,
     )
-    content, task = benchmark.benchmark(run, _open_store(), settings)
+    content, task = benchmark.benchmark(run, _open_store(), plan)
     episodes_file = (
         os.path.splitext(output)[0] + ".episodes.json" if _OUTPUT.value else run.file("episodes.json")
     )

@@ -7,7 +7,7 @@ import numpy as np
 
 from laso_tf.backbones.extractor import Extractor
 from laso_tf.data import episodes
-from laso_tf.experiments.fewshot import sgd
+from laso_tf.experiments.fewshot import augmentations
 from laso_tf.experiments.fewshot.augmentations import AUGMENTATIONS, originals
 from laso_tf.experiments.fewshot.task import Task, unseen_task
 from laso_tf.runs.run import Run
@@ -23,7 +23,9 @@ def lines(setting: Setting) -> Iterator[str]:
     cases = [(method, shots) for method in AUGMENTATIONS for shots in drawn]
     yield from compare(
         "episodes through Table 5's nine methods",
-        lambda: len(drawn) / seconds(lambda: [list(sgd.scores(task, *case, [1.0])) for case in cases]),
+        lambda: (
+            len(drawn) / seconds(lambda: [list(augmentations.scores(task, *case, [1.0])) for case in cases])
+        ),
         {"one Keras `fit` each": lambda: len(drawn) / seconds(lambda: [_fit(task, *case) for case in cases])},
         max(setting.rounds // 2, 2),
     )
@@ -33,10 +35,12 @@ def _fit(task: Task, method: str, shots: int) -> np.ndarray:
     """All the epochs are laid end to end, which spares Keras its cost for each."""
     (rows,) = task.episodes[shots]
     real = originals(task, rows)
-    made = AUGMENTATIONS[method](task, rows, sgd.EPOCHS * sgd.SYNTHESIZED, np.random.default_rng(0))
-    features = task.directions(np.concatenate([real.features] * sgd.EPOCHS + [made.features]))
-    targets = np.nan_to_num(np.concatenate([real.targets] * sgd.EPOCHS + [made.targets]))
+    made = AUGMENTATIONS[method](
+        task, rows, augmentations.EPOCHS * augmentations.SYNTHESIZED, np.random.default_rng(0)
+    )
+    features = task.directions(np.concatenate([real.features] * augmentations.EPOCHS + [made.features]))
+    targets = np.nan_to_num(np.concatenate([real.targets] * augmentations.EPOCHS + [made.targets]))
     model = keras.Sequential([keras.layers.Dense(targets.shape[1])])
     model.compile("sgd", keras.losses.BinaryCrossentropy(from_logits=True))
-    model.fit(features, targets, batch_size=sgd.BATCH, verbose=0)
+    model.fit(features, targets, batch_size=augmentations.BATCH, verbose=0)
     return model(task.test_directions).numpy()

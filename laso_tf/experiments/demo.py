@@ -59,7 +59,7 @@ def demo(output: str) -> str:
     scores = evaluator.evaluate(run, images, store, evaluator.Sampling(pairs=30_000, queries=1000))
     results.write(run.file(results.EVALUATE), scores)
     progress.note("4/5 Learning the unseen labels from 1 and 5 examples")
-    fewshot, _ = benchmark.benchmark(run, store, benchmark.Settings(methods=_METHODS))
+    fewshot, _ = benchmark.benchmark(run, store, benchmark.FewShotPlan(methods=_METHODS))
     results.write(run.file(results.FEWSHOT), fewshot)
     progress.note("5/5 Exporting")
     exported = export_run(run, saved)

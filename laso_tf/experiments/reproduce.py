@@ -61,6 +61,6 @@ def _measure(run: Run, data: str, store: FeatureStore, pairs: int, is_first: boo
         )
     if is_first and run.unseen and not storage.exists(run.file(results.FEWSHOT)):
         content, _ = benchmark.benchmark(
-            run, store, benchmark.Settings(methods=tuple(AUGMENTATIONS), data=data)
+            run, store, benchmark.FewShotPlan(methods=tuple(AUGMENTATIONS), data=data)
         )
         results.write(run.file(results.FEWSHOT), content)

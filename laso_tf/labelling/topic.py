@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from laso_tf.experiments.active.strategies.default import Default
+from laso_tf.experiments.active.default import Default
 from laso_tf.labelling.collection import Collection
 from laso_tf.labelling.journal import NO, OPEN, SKIP, YES
 from laso_tf.learning import settling

@@ -1,16 +1,27 @@
 """Zero-shot priors: `f_zs = Σ β_k f_k` over known classifiers, for several choices of β, or example images."""
 
 import dataclasses
-from collections.abc import Collection
+import os
+from collections.abc import Collection, Sequence
 
 import numpy as np
+import safetensors
 import scipy.special
 
-from laso_tf.experiments.active import svm
-from laso_tf.experiments.active.vectors import Prior, Vectors
+from laso_tf import storage
+from laso_tf.backbones.backbone import ARCHITECTURES, Backbone
+from laso_tf.backbones.downloads import download
+from laso_tf.backbones.extractor import Extractor
+from laso_tf.backbones.store import FeatureStore
+from laso_tf.data.refs import ImageRef
+from laso_tf.experiments.active import learners, sentences
+from laso_tf.experiments.active.learners import Prior, Vectors
+from laso_tf.features import unit
+from laso_tf.runs.linear import Linear
 
 NAME_SHARPNESS = 20.0
 EXAMPLES, NEGATIVES = 12, 200
+_IMAGENET_NAMES = "imagenet-names-v1.npz"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,5 +63,33 @@ def examples(vectors: Vectors, positives: np.ndarray, rng: np.random.Generator) 
     """The poster's image search: an SVM of (examples, d) vectors against random images of the pool."""
     x = np.vstack([positives, vectors.pool[rng.permutation(len(vectors.pool))[:NEGATIVES]]])
     yes = np.arange(len(x)) < len(positives)
-    weights = svm.solve((x @ x.T).astype(np.float64), yes, np.zeros(len(x))).coefficients @ x
+    weights = learners.solve((x @ x.T).astype(np.float64), yes, np.zeros(len(x))).coefficients @ x
     return Prior.scaled(vectors.pool @ weights, vectors.test @ weights)
+
+
+def of_imagenet(
+    pool: Sequence[ImageRef], test: Sequence[ImageRef], store: FeatureStore
+) -> tuple[Classifiers, np.ndarray]:
+    """ResNet-50's 1,000 classes, scored by their log-probabilities, and their names' (classes, 384) vectors."""
+    names, name_vectors = _imagenet_names(store.folder)
+    hub, extractor = ARCHITECTURES["resnet50"].hub, Extractor(Backbone("resnet50"), store)
+    assert hub
+    with safetensors.safe_open(download(*hub), "numpy") as weights:
+        head = Linear(weights.get_tensor("fc.weight").T, weights.get_tensor("fc.bias"))
+    scores = (
+        scipy.special.log_softmax(head.logits(extractor.vectors(images)), axis=1) for images in (pool, test)
+    )
+    return Classifiers(names, *scores), name_vectors
+
+
+def _imagenet_names(cache_folder: str) -> tuple[list[str], np.ndarray]:
+    """Each class's first name, and the mean vector of all its names. They take seconds, so they are kept."""
+    path = os.path.join(cache_folder, _IMAGENET_NAMES)
+    if not os.path.exists(path):
+        listed = storage.read_json(download("microsoft/resnet-50", filename="config.json"))["id2label"]
+        synonyms = [listed[str(index)].split(", ") for index in range(len(listed))]
+        vectors = sentences.encode([name for group in synonyms for name in group])
+        sums = np.add.reduceat(vectors, np.cumsum([0, *map(len, synonyms[:-1])]))
+        storage.write_arrays(path, {"names": np.array([s[0] for s in synonyms]), "vectors": unit(sums)})
+    arrays = storage.read_arrays(path)
+    return arrays["names"].tolist(), arrays["vectors"]

@@ -14,10 +14,9 @@ from laso_tf.data import episodes as episode_files
 from laso_tf.data.labels import PRESENT
 from laso_tf.errors import UserError
 from laso_tf.evaluation.protocols import PROTOCOLS
-from laso_tf.experiments.fewshot import sgd
+from laso_tf.experiments.fewshot import augmentations
 from laso_tf.experiments.fewshot.augmentations import AUGMENTATIONS
-from laso_tf.experiments.fewshot.learners import LEARNERS, WITH_SIGLIP
-from laso_tf.experiments.fewshot.materials import Materials, Prediction
+from laso_tf.experiments.fewshot.learners import LEARNERS, WITH_SIGLIP, Prediction
 from laso_tf.experiments.fewshot.task import Task, practice_task, unseen_task
 from laso_tf.runs.results import Estimate, Row
 from laso_tf.runs.run import Run
@@ -27,7 +26,7 @@ PRACTICE_EPISODES = 5
 
 
 @dataclasses.dataclass(frozen=True)
-class Settings:
+class FewShotPlan:
     """`episodes` is a file of episodes, which then replaces `shots`, `count` and `seed`."""
 
     methods: Sequence[str] = tuple(method for method in METHODS if method not in WITH_SIGLIP)
@@ -38,24 +37,24 @@ class Settings:
     data: str | None = None
 
 
-def benchmark(run: Run, store: FeatureStore, settings: Settings) -> tuple[dict[str, Any], Task]:
+def benchmark(run: Run, store: FeatureStore, plan: FewShotPlan) -> tuple[dict[str, Any], Task]:
     """The content of `fewshot.json`, and the task with the episodes that were used."""
-    if unknown := [method for method in settings.methods if method not in METHODS]:
+    if unknown := [method for method in plan.methods if method not in METHODS]:
         raise UserError(f"There is no method {unknown[0]!r}. Choose from {', '.join(METHODS)}.")
     if not run.unseen:
         raise UserError(f"{run.path} has no unseen labels to learn. Train with --unseen=LABEL,LABEL.")
-    parts, extractor = run.partition(settings.data), Extractor(run.backbone, store)
-    if settings.episodes:
-        episodes = episode_files.load(settings.episodes, parts.training.ids)
+    parts, extractor = run.partition(plan.data), Extractor(run.backbone, store)
+    if plan.episodes:
+        episodes = episode_files.load(plan.episodes, parts.training.ids)
     else:
         labels = parts.training.labels[:, parts.unseen]
-        episodes = episode_files.draw_many(labels, settings.shots, settings.count, settings.seed)
+        episodes = episode_files.draw_many(labels, plan.shots, plan.count, plan.seed)
     task = unseen_task(run, parts, extractor, episodes)
     if not (task.test.labels == PRESENT).any():
         raise UserError(
             f"No evaluation image of {run.path} holds an unseen label, so there is nothing to test."
         )
-    methods, materials = list(dict.fromkeys(settings.methods)), Materials(task)
+    methods = list(dict.fromkeys(plan.methods))
     practice = functools.cache(
         lambda: practice_task(run, parts, extractor, list(episodes), PRACTICE_EPISODES)
     )
@@ -64,11 +63,13 @@ def benchmark(run: Run, store: FeatureStore, settings: Settings) -> tuple[dict[s
         [(m, shots) for m in methods for shots in episodes], "Few-shot methods"
     ):
         if method in LEARNERS:
-            predictions = [LEARNERS[method](materials, rows) for rows in episodes[shots]]
+            predictions = [LEARNERS[method](task, rows) for rows in episodes[shots]]
         else:
-            rate = sgd.best_rate(practice(), method, shots)
+            rate = augmentations.best_rate(practice(), method, shots)
             rates.append({"method": method, "shots": shots, "learning_rate": rate})
-            predictions = [Prediction(scores[0]) for scores in sgd.scores(task, method, shots, [rate])]
+            predictions = [
+                Prediction(scores[0]) for scores in augmentations.scores(task, method, shots, [rate])
+            ]
         measured[method, shots] = np.array([task.score(prediction.scores) for prediction in predictions])
         if f1s := [task.macro_f1(p.tagged) for p in predictions if p.tagged is not None]:
             keys = {"protocol": "plain", "labels": "unseen", "shots": shots}

@@ -1,20 +1,72 @@
-"""The benchmark's learners by name. To add one, write a `materials.Learner` and list it here."""
+"""The few-shot benchmark's learners: baselines, the LaSO paper's best method, and the product's."""
 
+import dataclasses
 import functools
+from collections.abc import Callable
 
 import numpy as np
 
-from laso_tf.data.labels import PRESENT, UNKNOWN
-from laso_tf.experiments.fewshot import laso_augmented, logistic_regression, prototypes
-from laso_tf.experiments.fewshot.materials import Learner, Materials, Prediction
+from laso_tf.data.labels import ABSENT, PRESENT, UNKNOWN
+from laso_tf.evaluation import logistic
+from laso_tf.experiments.fewshot import augmentations
+from laso_tf.experiments.fewshot.task import Task
+from laso_tf.features import unit
 from laso_tf.tagging import stream, teaching
+
+UNIONS_PER_EXAMPLE = 4
+
+
+@dataclasses.dataclass(frozen=True)
+class Prediction:
+    """(test images, labels) scores, and which labels the learner would give, if it has thresholds."""
+
+    scores: np.ndarray
+    tagged: np.ndarray | None = None
+
+
+FewShotLearner = Callable[[Task, np.ndarray], Prediction]
+"""Learns the task's labels from the episode with the given rows, and predicts them on its test images."""
+
+
+def logistic_regression(task: Task, rows: np.ndarray) -> Prediction:
+    """The simplest baseline: logistic regression on the episode's vectors, solved to convergence."""
+    vectors, labels = task.episode(rows)
+    logits = logistic.fit(vectors, labels).logits(task.test_vectors)
+    return Prediction(logits, logits >= 0)
+
+
+def contrast(labels: np.ndarray) -> np.ndarray:
+    """(examples, labels) weights that give that difference. The origin counts as one more negative."""
+    positive, negative = labels == PRESENT, labels == ABSENT
+    weights = positive / np.maximum(positive.sum(axis=0), 1) - negative / (negative.sum(axis=0) + 1)
+    return (weights * positive.any(axis=0)).astype(np.float32)
+
+
+def prototypes(task: Task, rows: np.ndarray) -> Prediction:
+    """Prototypes (Snell et al., 2017) for several labels to an image: the positives' mean less the negatives'.
+
+    Cosines with the prototypes. They have no thresholds.
+    """
+    vectors, labels = task.episode(rows)
+    return Prediction(unit(task.test_vectors) @ (unit(vectors).T @ contrast(labels)))
+
+
+def with_unions(task: Task, rows: np.ndarray) -> Prediction:
+    """The LaSO paper's best method, run to convergence: logistic regression on an episode and its unions."""
+    real = augmentations.originals(task, rows)
+    made = augmentations.AUGMENTATIONS["learned_union"](
+        task, rows, UNIONS_PER_EXAMPLE * len(rows), np.random.default_rng(0)
+    )
+    labels = np.nan_to_num(np.concatenate([real.targets, made.targets]), nan=UNKNOWN).astype(np.int8)
+    classifier = logistic.fit(np.concatenate([real.features, made.features]), labels)
+    logits = classifier.logits(task.run.heads.embed(task.test_vectors))
+    return Prediction(logits, logits >= 0)
 
 
 def as_teach(
-    materials: Materials, rows: np.ndarray, names: str = "check", unlabelled: bool = True, run: bool = True
+    task: Task, rows: np.ndarray, names: str = "check", unlabelled: bool = True, run: bool = True
 ) -> Prediction:
     """`teach` and then `tag`. With `run` it is on the run's backbone, and otherwise on the default one."""
-    task = materials.task
     episode, store = task.training.take(rows), task.extractor.store
     examples = {
         name: {
@@ -39,10 +91,10 @@ def as_teach(
     return Prediction(scores, scores >= tagger.thresholds)
 
 
-LEARNERS: dict[str, Learner] = {
-    "logistic": logistic_regression.learn,
-    "prototypes": prototypes.learn,
-    "laso_augmented": laso_augmented.learn,
+LEARNERS: dict[str, FewShotLearner] = {
+    "logistic": logistic_regression,
+    "prototypes": prototypes,
+    "laso_augmented": with_unions,
     "default_examples_only": functools.partial(as_teach, names="ignore", unlabelled=False),
     "default_offline": functools.partial(as_teach, names="ignore"),
     "default_no_run": functools.partial(as_teach, run=False),

@@ -46,6 +46,11 @@ class Task:
     def test_directions(self) -> np.ndarray:
         return self.directions(self.run.heads.embed(self.test_vectors))
 
+    def episode(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """An episode's vectors, and the only labels that a learner may read."""
+        chosen = self.training.take(rows)
+        return self.extractor.vectors(chosen.images), chosen.labels
+
     def directions(self, features: np.ndarray) -> np.ndarray:
         """The run's features at length 1. Non-negative ones are first evened out by a square root."""
         return unit(features if self.run.config.signed else np.sqrt(np.maximum(features, 0)))

@@ -5,8 +5,7 @@ from typing import Any
 
 from laso_tf import progress, storage
 from laso_tf.errors import UserError
-from laso_tf.experiments.active.benchmark import FILE
-from laso_tf.experiments.active.methods import CEILINGS, DEFAULTS
+from laso_tf.experiments.active.benchmark import CEILINGS, DEFAULTS
 from laso_tf.experiments.report import charts
 from laso_tf.experiments.report.tables import PAPER, cell, pivot
 from laso_tf.pages import thumbnail_url
@@ -63,9 +62,9 @@ def tables(content: dict[str, Any]) -> list[Table]:
 
 def section(run: Run) -> dict[str, Any] | None:
     """What the report shows of a run's `active.json`, if it has one."""
-    if not storage.exists(run.file(FILE)):
+    if not storage.exists(run.file(results.ACTIVE)):
         return None
-    content = results.read(run.file(FILE))
+    content = results.read(run.file(results.ACTIVE))
     try:
         strips = _strips(run, content["strips"])
     except UserError as error:

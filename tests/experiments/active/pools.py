@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from laso_tf.experiments.active.vectors import Prior, Vectors
+from laso_tf.experiments.active.learners import Prior, Vectors
 from tests.learning import world
 
 

@@ -5,8 +5,8 @@ import pytest
 
 from laso_tf.backbones.store import FeatureStore
 from laso_tf.errors import UserError
-from laso_tf.experiments.active import benchmark, methods
-from laso_tf.experiments.active.setting import Inputs, Setting
+from laso_tf.experiments.active import benchmark
+from laso_tf.experiments.active.task import ActiveInputs, ActiveTask
 from laso_tf.experiments.report import page
 from laso_tf.runs import results
 from laso_tf.runs.run import Run
@@ -18,16 +18,16 @@ def content(trained_run, tmp_path_factory):
     related = tmp_path_factory.mktemp("inputs") / "related.csv"
     related.write_text("".join(f"{name},{name.split()[0]} disc\n" for name in trained_run.unseen[:3]))
     related.write_text(f"{related.read_text()}cyan disc,cyan ring\n")
-    inputs = Inputs(related=str(related), external_run=trained_run.path, downloads=False)
+    inputs = ActiveInputs(related=str(related), external_run=trained_run.path, downloads=False)
     return benchmark.benchmark(
-        Setting(trained_run, FeatureStore(), inputs), benchmark.Plan(queries=[0, 10, 150])
+        ActiveTask(trained_run, FeatureStore(), inputs), benchmark.ActivePlan(queries=[0, 10, 150])
     )
 
 
 def test_rows_are_distinct_and_cover_every_method_and_prior(content):
     rows = content["results"]
     assert len({(row["method"], row["prior"], row["queries"]) for row in rows}) == len(rows)
-    assert {row["method"] for row in rows} == set(methods.NAMES) - {"default_no_name", "default_wrong_name"}
+    assert {row["method"] for row in rows} == set(benchmark.NAMES) - {"default_no_name", "default_wrong_name"}
     priors = {row["prior"] for row in results.select(rows, method="mcle")}
     assert priors == {"none", "costa", "attribute", "examples", "external_costa"}
     assert all(0 < row["value"] <= 1 and row["ci95"] >= 0 for row in rows)
@@ -41,7 +41,7 @@ def test_every_order_of_the_whole_pool_ends_at_the_same_svm(content):
 
 
 def test_no_prior_reads_the_pools_labels(trained_run):
-    made = [Setting(trained_run, FeatureStore(), Inputs(downloads=False)) for _ in range(2)]
+    made = [ActiveTask(trained_run, FeatureStore(), ActiveInputs(downloads=False)) for _ in range(2)]
     made[1].pool.labels[:] = 1 - made[1].pool.labels
     assert not set(made[0].pool.ids) & set(made[0]._outside.ids)
     for name in made[0].prior_names:
@@ -52,21 +52,21 @@ def test_labels_with_no_example_outside_the_pool_are_named(trained_run, tmp_path
     parts = trained_run.partition()
     holders = parts.training.take(parts.training.labels[:, parts.unseen[0]] == 1).ids
     (tmp_path / "pool.txt").write_text("\n".join({*holders, *parts.training.ids[:20]}))
-    Setting(trained_run, FeatureStore(), Inputs(pool=str(tmp_path / "pool.txt")))
+    ActiveTask(trained_run, FeatureStore(), ActiveInputs(pool=str(tmp_path / "pool.txt")))
     assert f"outside the pool holds {trained_run.unseen[0]}, so for 1 of 4" in capsys.readouterr().err
 
 
 def test_refusals(trained_run, tmp_path):
     (tmp_path / "all.txt").write_text("\n".join(trained_run.partition().training.ids))
     with pytest.raises(UserError, match="leave 20 or more"):
-        Setting(trained_run, FeatureStore(), Inputs(pool=str(tmp_path / "all.txt")))
+        ActiveTask(trained_run, FeatureStore(), ActiveInputs(pool=str(tmp_path / "all.txt")))
     with pytest.raises(UserError, match="no method 'best'"):
-        benchmark.Plan(["best"])
+        benchmark.ActivePlan(["best"])
 
 
 def test_the_report_draws_it(trained_run, content, tmp_path):
     run = Run.open(str(shutil.copytree(trained_run.path, tmp_path / "run")))
-    results.write(run.file(benchmark.FILE), content)
+    results.write(run.file(results.ACTIVE), content)
     page.write([run], str(tmp_path / "report.html"))
     html = (tmp_path / "report.html").read_text()
     assert 'alt="Share of yes among the answers"' in html and "MCLE, external prior" in html

@@ -1,9 +1,8 @@
 import numpy as np
 import scipy.stats
 
-from laso_tf.experiments.active.gp import NOISE, Gp
-from laso_tf.experiments.active.strategies.gp_emoc import GpEmoc
-from laso_tf.experiments.active.strategies.gp_impact import GpImpact
+from laso_tf.experiments.active.learners import NOISE, Gp
+from laso_tf.experiments.active.strategies import GpEmoc, GpImpact
 from tests.experiments.active import pools
 
 VECTORS, PRIOR, LABELS, _ = pools.vectors(40)

@@ -4,12 +4,10 @@ import numpy as np
 import pytest
 
 from laso_tf.data.labels import UNKNOWN
-from laso_tf.experiments.active import methods, simulation
-from laso_tf.experiments.active.gp import Gp
-from laso_tf.experiments.active.strategies.default import Default, Taught
-from laso_tf.experiments.active.strategies.hierarchical import Hierarchical
-from laso_tf.experiments.active.svm import Svm
-from laso_tf.experiments.active.vectors import Prior, Vectors
+from laso_tf.experiments.active import benchmark, strategies
+from laso_tf.experiments.active.default import Default, Taught
+from laso_tf.experiments.active.learners import Gp, Prior, Svm, Vectors
+from laso_tf.experiments.active.strategies import Hierarchical
 from tests.experiments.active import pools
 
 VECTORS, PRIOR, LABELS, _ = pools.vectors(60)
@@ -20,16 +18,16 @@ def make(name, seed=0, prior=PRIOR):
     rng = np.random.default_rng(seed)
     if name == "default":
         return Default(Taught(*embedded()[:2], None), rng)
-    method = methods.POSTER[name]
+    method = benchmark.POSTER[name]
     return method.strategy(method.learner(VECTORS, prior), rng)
 
 
 def asked(strategy, count, batch=1, labels=LABELS):
-    list(simulation.simulate(strategy, labels, [count], batch))
+    list(strategies.simulate(strategy, labels, [count], batch))
     return strategy.learner.rows
 
 
-@pytest.mark.parametrize("name", [*methods.POSTER, "default"])
+@pytest.mark.parametrize("name", [*benchmark.POSTER, "default"])
 class TestContract:
     def test_a_seed_repeats_the_questions(self, name):
         assert asked(make(name), 20) == asked(make(name), 20)
@@ -84,7 +82,7 @@ def test_gp_variance_asks_about_the_direction_not_yet_seen():
     x = np.eye(2, dtype=np.float32)[[0, 0, 0, 1]]
     gp = Gp(Vectors(x, x), Prior(np.zeros(4), np.zeros(4)))
     gp.tell([0], [True])
-    assert methods.POSTER["gp_variance"].strategy(gp, np.random.default_rng(0)).ask().tolist() == [3]
+    assert benchmark.POSTER["gp_variance"].strategy(gp, np.random.default_rng(0)).ask().tolist() == [3]
 
 
 def test_hierarchical_sampling_leaves_a_pure_cluster_for_a_mixed_one():
@@ -100,5 +98,5 @@ def test_the_person_skips_unknown_labels_and_errs_as_often_as_told():
     assert sorted(asked(make("random"), 50, labels=np.where(np.arange(60) < 20, LABELS, UNKNOWN))) == list(
         range(20)
     )
-    wrong = simulation.mistaken(np.zeros(10_000, np.int8), 0.1, np.random.default_rng(0))
+    wrong = strategies.mistaken(np.zeros(10_000, np.int8), 0.1, np.random.default_rng(0))
     assert wrong.mean() == pytest.approx(0.1, abs=0.01)

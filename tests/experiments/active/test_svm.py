@@ -3,9 +3,8 @@ import pytest
 import scipy.optimize
 from sklearn.svm import SVC
 
-from laso_tf.experiments.active import svm
-from laso_tf.experiments.active.svm import Svm
-from laso_tf.experiments.active.vectors import Prior
+from laso_tf.experiments.active import learners
+from laso_tf.experiments.active.learners import Prior, Svm
 from tests.experiments.active import pools
 
 
@@ -23,7 +22,7 @@ def test_the_dual_is_that_of_a_general_solver(c):
         constraints=scipy.optimize.LinearConstraint(y, 0, 0),
         options={"ftol": 1e-12, "maxiter": 1000},
     )
-    alpha = svm.solve(kernel, labels > 0, prior.pool, c=c, tolerance=1e-7).coefficients * y
+    alpha = learners.solve(kernel, labels > 0, prior.pool, c=c, tolerance=1e-7).coefficients * y
     assert alpha @ q @ alpha / 2 - gain @ alpha == pytest.approx(general.fun, abs=1e-5)
     np.testing.assert_allclose((alpha * y) @ vectors.pool, (general.x * y) @ vectors.pool, atol=2e-3)
 
@@ -38,7 +37,7 @@ def test_with_no_prior_it_is_scikit_learns_svc():
 
 def test_two_points_on_paper():
     # x = ±1 with offsets ±0.5: the margins need w = 0.5, so α = 0.25 each, and b = 0.
-    solution = svm.solve(np.array([[1.0, -1], [-1, 1]]), np.array([True, False]), np.array([0.5, -0.5]))
+    solution = learners.solve(np.array([[1.0, -1], [-1, 1]]), np.array([True, False]), np.array([0.5, -0.5]))
     assert solution.coefficients.tolist() == [0.25, -0.25] and solution.bias == 0
 
 

@@ -10,7 +10,6 @@ from laso_tf.data.labels import UNKNOWN
 from laso_tf.experiments.active import sentences
 from laso_tf.experiments.fewshot import benchmark
 from laso_tf.experiments.fewshot.learners import LEARNERS, WITH_SIGLIP
-from laso_tf.experiments.fewshot.materials import Materials
 from laso_tf.experiments.fewshot.task import unseen_task
 
 
@@ -24,7 +23,7 @@ def task(trained_run):
 @pytest.mark.parametrize("method", [name for name in LEARNERS if name not in WITH_SIGLIP])
 def test_a_learner_beats_chance_and_reads_only_its_episodes_labels(task, method):
     (rows,) = task.episodes[20]
-    prediction = LEARNERS[method](Materials(task), rows)
+    prediction = LEARNERS[method](task, rows)
     assert task.score(prediction.scores)[0] > task.score(np.zeros(task.test.labels.shape))[0] + 0.03
     hidden = np.full_like(task.training.labels, UNKNOWN)
     hidden[rows] = task.training.labels[rows]
@@ -32,13 +31,13 @@ def test_a_learner_beats_chance_and_reads_only_its_episodes_labels(task, method)
         dataclasses.replace(task.training, labels=hidden),
         dataclasses.replace(task.test, labels=None),
     )
-    blind = LEARNERS[method](Materials(dataclasses.replace(task, training=training, test=test)), rows)
+    blind = LEARNERS[method](dataclasses.replace(task, training=training, test=test), rows)
     assert np.array_equal(blind.scores, prediction.scores)
 
 
 def test_the_benchmark_reports_each_case_once(trained_run):
-    settings = benchmark.Settings(methods=["logistic", "prototypes", "default_offline"], shots=[2], count=2)
-    content, _ = benchmark.benchmark(trained_run, FeatureStore(), settings)
+    plan = benchmark.FewShotPlan(methods=["logistic", "prototypes", "default_offline"], shots=[2], count=2)
+    content, _ = benchmark.benchmark(trained_run, FeatureStore(), plan)
     keys = [(row["metric"], row["method"], row["protocol"]) for row in content["results"]]
     assert len(set(keys)) == len(keys) == 3 * 2 + 2
     assert {row["minus"] for row in content["differences"]} == {"logistic"}

@@ -6,7 +6,7 @@ import pytest
 from laso_tf.backbones.extractor import Extractor
 from laso_tf.data import episodes
 from laso_tf.data.labels import OPERATIONS, combine
-from laso_tf.experiments.fewshot import sgd
+from laso_tf.experiments.fewshot import augmentations
 from laso_tf.experiments.fewshot.augmentations import AUGMENTATIONS, Samples, originals
 from laso_tf.experiments.fewshot.task import unseen_task
 from laso_tf.operators import forms
@@ -21,7 +21,7 @@ def task(trained_run):
 
 def test_one_step_by_hand_for_each_rate_and_not_for_an_unknown_label():
     samples = Samples.of(np.float32([[2, 1]]), np.array([[1, -1]]))
-    weights = sgd.train(samples, iter([np.array([0])]), [16, 32])  # A batch is 16.
+    weights = augmentations.train(samples, iter([np.array([0])]), [16, 32])  # A batch is 16.
     error = 1 - 1 / (1 + np.exp(4))
     np.testing.assert_allclose(weights, error * np.array([[2, 0, 4, 0], [1, 0, 2, 0]]), rtol=1e-5)
 
@@ -31,9 +31,9 @@ def test_a_method_reads_no_label_outside_its_episode(method, task):
     rows, hidden = task.episodes[2][0], np.full_like(task.training.labels, -1)
     hidden[rows] = task.training.labels[rows]
     blind = dataclasses.replace(task, training=dataclasses.replace(task.training, labels=hidden))
-    (scores,) = sgd.scores(task, method, 2, [1.0])
+    (scores,) = augmentations.scores(task, method, 2, [1.0])
     assert scores.shape == (1, len(task.test), 4) and scores.std() > 0
-    np.testing.assert_array_equal(next(sgd.scores(blind, method, 2, [1.0])), scores)
+    np.testing.assert_array_equal(next(augmentations.scores(blind, method, 2, [1.0])), scores)
 
 
 @pytest.mark.parametrize("operation", OPERATIONS)

@@ -15,10 +15,10 @@ from laso_tf.data.labels import PRESENT, learnable
 from laso_tf.data.refs import ImageRef
 from laso_tf.errors import UserError
 from laso_tf.evaluation import logistic
-from laso_tf.experiments.active import imagenet, lists, priors, sentences
+from laso_tf.experiments.active import lists, priors, sentences
+from laso_tf.experiments.active.learners import Prior, Vectors
 from laso_tf.experiments.active.lists import Cooccurrence
 from laso_tf.experiments.active.priors import Classifiers
-from laso_tf.experiments.active.vectors import Prior, Vectors
 from laso_tf.features import Features, unit
 from laso_tf.learning import constants, guesses
 from laso_tf.learning.detectors import Detectors
@@ -30,7 +30,7 @@ USUAL_POOL, MAX_POOL = 4000, 10_000
 
 
 @dataclasses.dataclass(frozen=True)
-class Inputs:
+class ActiveInputs:
     """The paths that `laso active` takes. Without `downloads`, nothing uses ImageNet or the labels' names."""
 
     data: str | None = None
@@ -42,7 +42,7 @@ class Inputs:
     downloads: bool = True
 
 
-class Setting:
+class ActiveTask:
     """Reads and checks the inputs at once, and computes the rest when it is first wanted.
 
     Attributes:
@@ -50,7 +50,7 @@ class Setting:
         pool: only the simulated person may read its labels.
     """
 
-    def __init__(self, run: Run, store: FeatureStore, inputs: Inputs) -> None:
+    def __init__(self, run: Run, store: FeatureStore, inputs: ActiveInputs) -> None:
         if not run.unseen:
             raise UserError(f"{run.path} has no unseen labels to learn. Train with --unseen=LABEL,LABEL.")
         self.inputs, self.extractor = inputs, Extractor(run.backbone, store)
@@ -171,10 +171,7 @@ class Setting:
 
     @functools.cached_property
     def _imagenet(self) -> tuple[Classifiers, np.ndarray]:
-        pool, test = (
-            imagenet.of_imagenet(split.images, self.extractor.store) for split in (self.pool, self.test)
-        )
-        return Classifiers(pool.names, pool.log_probabilities, test.log_probabilities), pool.name_vectors
+        return priors.of_imagenet(self.pool.images, self.test.images, self.extractor.store)
 
     @functools.cached_property
     def _other_run(self) -> Classifiers:

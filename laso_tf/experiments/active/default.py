@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from laso_tf.experiments.active.learner import Learner
-from laso_tf.experiments.active.strategies.base import Strategy
+from laso_tf.experiments.active.learners import Learner
+from laso_tf.experiments.active.strategies import Strategy
 from laso_tf.features import Features
 from laso_tf.learning import learner, questions
 from laso_tf.learning.detectors import Detectors
