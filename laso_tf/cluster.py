@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from laso_tf.backbones import engines
 from laso_tf.errors import UserError
 
 
@@ -21,19 +22,16 @@ class Cluster:
     @classmethod
     def detect(cls) -> "Cluster":
         """The workers that `TF_CONFIG` names, if several; otherwise every GPU here; otherwise the CPU."""
+        has_gpu = engines.has_gpu()
         if os.environ.get("TF_CONFIG"):
             try:
-                resolver = tf.distribute.cluster_resolver.TFConfigClusterResolver()
-                jobs = resolver.cluster_spec().as_dict()
-                workers = len(jobs.get("chief", ())) + len(jobs.get("worker", ()))
+                resolver = _Resolver()
+                rank, workers = resolver.place()
                 if workers > 1:
-                    rank = resolver.task_id + (resolver.task_type == "worker" and "chief" in jobs)
                     return cls(tf.distribute.MultiWorkerMirroredStrategy(resolver), rank, workers)
             except (AttributeError, TypeError, ValueError) as error:
                 raise UserError(f"TF_CONFIG describes no cluster ({error}). Mend it or unset it.") from error
-        if tf.config.list_logical_devices("GPU"):
-            return cls(tf.distribute.MirroredStrategy())
-        return cls.of_cpus(1)
+        return cls(tf.distribute.MirroredStrategy()) if has_gpu else cls.of_cpus(1)
 
     @classmethod
     def of_cpus(cls, count: int) -> "Cluster":
@@ -66,3 +64,35 @@ class Cluster:
     def agree(self, value: int) -> bool:
         """Whether all the workers have this value."""
         return len(set(self.exchange(str(value).encode()))) == 1
+
+
+class _Resolver(tf.distribute.cluster_resolver.TFConfigClusterResolver):
+    """`TF_CONFIG` with only the jobs that share the work. `master` is an older name for `chief`."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        if self.task_type == "master":
+            self.task_type = "chief"
+
+    def cluster_spec(self) -> tf.train.ClusterSpec:
+        jobs = super().cluster_spec().as_dict()
+        chiefs = [*jobs.get("chief", ()), *jobs.get("master", ())]
+        if len(chiefs) > 1:
+            raise ValueError("it has more than one chief or master")
+        working = {"chief": chiefs, "worker": jobs.get("worker")}
+        return tf.train.ClusterSpec({job: tasks for job, tasks in working.items() if tasks})
+
+    def place(self) -> tuple[int, int]:
+        """This task's rank, and the number of tasks that work."""
+        jobs = self.cluster_spec().as_dict()
+        tasks = [(job, index) for job in sorted(jobs) for index in range(len(jobs[job]))]
+        if self.task_type not in (None, "chief", "worker"):
+            raise UserError(
+                f"TF_CONFIG makes this task a `{self.task_type}`, and laso has work only for a chief and workers. "
+                "Leave that job out of the cluster."
+            )
+        if (self.task_type, self.task_id) in tasks:
+            return tasks.index((self.task_type, self.task_id)), len(tasks)
+        if len(tasks) > 1 or (tasks and self.task_type):
+            raise ValueError("its `task` is not one of its `cluster`")
+        return 0, 1

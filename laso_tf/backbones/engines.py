@@ -1,5 +1,6 @@
 """Ways to run a backbone on batches of pixels. An engine may be called from several threads at once."""
 
+import functools
 import importlib.util
 import os
 import pathlib
@@ -15,6 +16,8 @@ from laso_tf import progress, quiet, storage
 from laso_tf.errors import UserError
 
 _XML, _BIN, _CHECKSUM = "model.xml", "model.bin", "crc32c"
+_NVIDIA_DRIVERS = ("/dev/nvidiactl", "/usr/lib/wsl/lib/libcuda.so.1")
+_OTHER_DRIVERS = ("/dev/dxg", "/dev/kfd")
 
 
 class Network(Protocol):
@@ -58,7 +61,7 @@ def choose(engine: str, backbone: Network) -> str:
         raise UserError("OpenVINO is not installed. Install it, or pass --engine=tensorflow.")
     if engine != "auto":
         return engine
-    return "openvino" if installed and backbone.is_from_hub and not _has_gpu() else "tensorflow"
+    return "openvino" if installed and backbone.is_from_hub and not has_gpu() else "tensorflow"
 
 
 def key(engine: str, backbone: Network) -> str:
@@ -70,14 +73,26 @@ def load(engine: str, backbone: Network, cache_folder: str) -> Engine:
     return OpenVinoEngine(backbone, cache_folder) if engine == "openvino" else TensorFlowEngine(backbone)
 
 
-def _has_gpu() -> bool:
-    # Asking TensorFlow takes seconds, so it is asked only where a driver is present.
-    if not any(os.path.exists(device) for device in ("/dev/nvidiactl", "/dev/dxg", "/dev/kfd")):
+@functools.cache
+def has_gpu() -> bool:
+    """Whether TensorFlow has one. Asking it takes seconds, so it is asked only where a driver is present."""
+    if "tensorflow" not in sys.modules and not any(map(os.path.exists, (*_NVIDIA_DRIVERS, *_OTHER_DRIVERS))):
         return False
     quiet.load_tensorflow()
     import tensorflow as tf
 
-    return bool(tf.config.list_logical_devices("GPU"))
+    if tf.config.get_visible_devices("GPU"):
+        return True
+    is_wanted = os.environ.get("CUDA_VISIBLE_DEVICES") not in (
+        "",
+        "-1",
+    ) and not tf.config.list_physical_devices("GPU")
+    if is_wanted and any(map(os.path.exists, _NVIDIA_DRIVERS)):
+        progress.note(
+            "This machine has an NVIDIA driver, but TensorFlow finds no GPU that it can use, so the CPU is used. "
+            "Install laso with its `gpu` extra for CUDA's libraries, or set CUDA_VISIBLE_DEVICES=-1 to hide this note."
+        )
+    return False
 
 
 class TensorFlowEngine:
@@ -90,6 +105,7 @@ class TensorFlowEngine:
         import tensorflow as tf
 
         self._idle: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        has_gpu()  # For its note.
         for device in tf.config.list_logical_devices("GPU") or tf.config.list_logical_devices("CPU")[:1]:
             with tf.device(device.name):
                 self._idle.put((device.name, _trace(backbone, None)))

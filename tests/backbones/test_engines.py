@@ -56,3 +56,14 @@ def test_a_damaged_model_is_converted_again(name, damage, backbone, tmp_path, ca
         path.write_bytes(content[:half] + (b"" if damage == "cut" else b"?" + content[half + 1 :]))
     np.testing.assert_array_equal(features("openvino", backbone, tmp_path), expected)
     assert "was damaged" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("visible", "is_noted"), [("0", True), ("-1", False)])
+def test_a_gpu_that_cannot_be_used_is_noted_once(visible, is_noted, monkeypatch, capsys):
+    if tf.config.list_physical_devices("GPU"):
+        pytest.skip("this machine's GPU can be used")
+    monkeypatch.setattr(engines, "_NVIDIA_DRIVERS", [__file__])
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+    engines.has_gpu.cache_clear()
+    assert [engines.choose("auto", Backbone()) for _ in range(2)] == ["openvino"] * 2
+    assert capsys.readouterr().err.count("`gpu` extra") == is_noted
