@@ -4,6 +4,8 @@ laso serve --model=saved
 curl -F image=@a.jpg http://127.0.0.1:8501/v1/models/saved:predict
 """
 
+import re
+import threading
 import urllib.parse
 
 from absl import flags
@@ -17,6 +19,20 @@ _HOST = flags.DEFINE_string(
 _PORT = flags.DEFINE_integer("port", 8501, "The port; 0 takes a free one.", 0, 65535)
 _MAX_BODY_MB = flags.DEFINE_float("max_body_mb", 64, "The largest request.", 0.001)
 _MAX_QUEUE = flags.DEFINE_integer("max_queue", 1024, "Images that may wait at once.", 1)
+_MAX_MEGAPIXELS = flags.DEFINE_float(
+    "max_megapixels",
+    50,
+    "The largest image to decode. Most JPEGs are shrunk as they are read, and count so.",
+    0.001,
+)
+_VERSION_LABELS = flags.DEFINE_list(
+    "version_labels", [], "Names for versions, as stable=1,canary=2. These stay loaded beside the latest."
+)
+flags.register_validator(
+    _VERSION_LABELS,
+    lambda pairs: all(re.fullmatch(r"\w+=[0-9]+", pair) for pair in pairs),
+    "write each as LABEL=VERSION, such as stable=1",
+)
 _open_store = cli.declare_store_flags()
 
 
@@ -25,11 +41,17 @@ def main() -> None:
 
     listener = server.listen(_HOST.value, _PORT.value)
     quiet.load_tensorflow()
-    from laso_tf.serving.app import Limits, create_app
-    from laso_tf.serving.servable import Servable
+    from laso_tf.serving.app import create_app
+    from laso_tf.serving.limits import Limits
+    from laso_tf.serving.servable import Versions
 
-    limits = Limits(int(_MAX_BODY_MB.value * 1e6), min(Limits.instances, _MAX_QUEUE.value), _MAX_QUEUE.value)
-    model = Servable(_MODEL.value, _open_store(), limits.queue)
+    queue = _MAX_QUEUE.value
+    limits = Limits(
+        int(_MAX_BODY_MB.value * 1e6), min(Limits.instances, queue), queue, int(_MAX_MEGAPIXELS.value * 1e6)
+    )
+    labels = {label: int(number) for label, number in (pair.split("=") for pair in _VERSION_LABELS.value)}
+    model = Versions(_MODEL.value, _open_store(), limits, labels)
+    threading.Thread(target=model.watch, daemon=True).start()
     host = f"[{_HOST.value}]" if ":" in _HOST.value else _HOST.value
     url = f"http://{host}:{listener.getsockname()[1]}/v1/models/{urllib.parse.quote(model.name)}:predict"
     server.serve(

@@ -8,7 +8,7 @@ from laso_tf.data.images import MAX_PIXELS, OVERSAMPLING
 
 UNREADABLE = f"not a whole JPEG, PNG, GIF or BMP image of at most {MAX_PIXELS // 10**6} megapixels"
 
-_MAX_SEGMENTS = 64
+_MAX_BLOCKS = 2000  # Of a JPEG's segments or a PNG's chunks, in the search for its orientation.
 
 
 def decode_batch(encoded: tf.Tensor, size: int) -> tuple[tf.Tensor, tf.Tensor]:
@@ -74,10 +74,10 @@ def _upright(image: tf.Tensor, orientation: tf.Tensor) -> tf.Tensor:
     return tf.reverse(turned, tf.where([among(3, 4, 7, 8), among(2, 3, 6, 7)])[:, 0])
 
 
-def _text(content: tf.Tensor, at: tf.Tensor | int, length: int) -> tf.Tensor:
+def _text(content: tf.Tensor, at: tf.Tensor | int, length: tf.Tensor | int) -> tf.Tensor:
     """The bytes at an offset, cut short by the end of the content."""
     start = tf.minimum(tf.cast(at, tf.int64), tf.cast(tf.strings.length(content), tf.int64))
-    return tf.strings.substr(content, start, tf.constant(length, tf.int64))
+    return tf.strings.substr(content, start, tf.cast(length, tf.int64))
 
 
 def _number(
@@ -94,32 +94,51 @@ def _is_jpeg(content: tf.Tensor) -> tf.Tensor:
 
 
 def _orientation(content: tf.Tensor) -> tf.Tensor:
-    """A JPEG's orientation tag, from the first directory of its EXIF segment; 0 if it has none."""
+    """A JPEG's or PNG's orientation, from its EXIF or else its XMP; 0 if it has none."""
+    is_jpeg, is_png = _is_jpeg(content), tf.equal(_text(content, 0, 4), b"\x89PNG")
 
-    def is_exif(at: tf.Tensor) -> tf.Tensor:
-        return tf.equal(_text(content, at, 2), b"\xff\xe1") & tf.equal(_text(content, at + 4, 4), b"Exif")
+    def block(jpeg_prefix: bytes, png_prefix: bytes) -> tf.Tensor:
+        """What follows that start in the first segment or chunk that has it; empty if none has."""
+        prefix = tf.where(is_jpeg, jpeg_prefix, png_prefix)
+        skip = tf.cast(tf.strings.length(prefix), tf.int64)
 
-    def goes_on(at: tf.Tensor) -> tf.Tensor:
-        marker = _number(content, at, 2)
-        return _is_jpeg(content) & (marker > 0xFF00) & (marker != 0xFFDA) & ~is_exif(at)
+        def after(at: tf.Tensor) -> tf.Tensor:
+            return at + tf.where(is_jpeg, 2 + _number(content, at + 2, 2), 12 + _number(content, at, 4))
 
-    (segment,) = tf.while_loop(
-        goes_on,
-        lambda at: (at + 2 + _number(content, at + 2, 2),),
-        (tf.constant(2, tf.int64),),
-        maximum_iterations=_MAX_SEGMENTS,
-    )
-    tiff = segment + 10
-    little = tf.equal(_text(content, tiff, 2), b"II")
-    directory = tiff + _number(content, tiff + 4, 4, little)
-    end = tf.where(is_exif(segment), directory + 2 + 12 * _number(content, directory, 2, little), 0)
+        def is_it(at: tf.Tensor) -> tf.Tensor:
+            is_app1 = tf.equal(_text(content, at, 2), b"\xff\xe1")
+            return (is_png | is_app1) & tf.equal(_text(content, at + 4, skip), prefix)
+
+        def goes_on(at: tf.Tensor) -> tf.Tensor:
+            marker = _number(content, at, 2)
+            in_header = is_jpeg & (marker > 0xFF00) & (marker != 0xFFDA)
+            return (in_header | is_png & tf.not_equal(_text(content, at, 1), b"")) & ~is_it(at)
+
+        start = tf.cast(tf.where(is_jpeg, 2, 8), tf.int64)
+        (at,) = tf.while_loop(goes_on, lambda at: (after(at),), (start,), maximum_iterations=_MAX_BLOCKS)
+        return tf.where(
+            is_it(at), _text(content, at + 4 + skip, tf.maximum(after(at) - at - 4 - skip, 0)), b""
+        )
+
+    def from_xmp() -> tf.Tensor:
+        packet = block(b"http://ns.adobe.com/xap/1.0/\0", b"iTXtXML:com.adobe.xmp\0")
+        rests = tf.strings.substr(tf.strings.split([packet], "tiff:Orientation").values[1:], 0, 3)
+        digits = tf.strings.regex_replace(
+            rests[tf.strings.regex_full_match(rests, '="[0-9]|>[0-9]<')], "[^0-9]", ""
+        )
+        return tf.strings.to_number(tf.concat([digits, ["0"]], 0)[0], tf.int64)
+
+    tiff = block(b"Exif\0\0", b"eXIf")
+    little = tf.equal(_text(tiff, 0, 2), b"II")
+    directory = _number(tiff, 4, 4, little)
+    end = directory + 2 + 12 * _number(tiff, directory, 2, little)
     (entry,) = tf.while_loop(
-        lambda at: (at < end) & (_number(content, at, 2, little) != 0x0112),
+        lambda at: (at < end) & (_number(tiff, at, 2, little) != 0x0112),
         lambda at: (at + 12,),
         (directory + 2,),
         maximum_iterations=1000,
     )
-    return tf.where(entry < end, _number(content, entry + 8, 2, little), 0)
+    return tf.cond(entry < end, lambda: _number(tiff, entry + 8, 2, little), from_xmp)
 
 
 def _pixel_count(content: tf.Tensor) -> tf.Tensor:

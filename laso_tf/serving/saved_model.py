@@ -6,7 +6,6 @@ Besides its signatures, a model keeps its `backbone` and each image signature's 
 
 import dataclasses
 import os
-import uuid
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -15,11 +14,11 @@ import tensorflow as tf
 
 from laso_tf import storage
 from laso_tf.backbones.backbone import Backbone
-from laso_tf.errors import UserError
 from laso_tf.serving import decoding
 
 Tensors = dict[str, tf.Tensor]
 DEFAULT_SIGNATURE = "serving_default"
+GRAPH = "saved_model.pb"
 MANIFEST = "assets.extra/laso.json"
 FORMAT_VERSION = 1
 
@@ -32,20 +31,16 @@ class Head:
     names: Sequence[str] = ()
 
 
-def versions(folder: str) -> list[int]:
-    names = storage.list_folder(folder) if tf.io.gfile.isdir(folder) else []
-    return sorted(int(name) for name in names if name.isdecimal())
+def versions(folder: str) -> dict[int, str]:
+    """The path of each version in a model's folder, by its number."""
+    names = storage.list_folder(folder) if storage.gfile(folder).isdir(folder) else []
+    return {int(name): os.path.join(folder, name) for name in names if name.isascii() and name.isdecimal()}
 
 
-def next_version(folder: str) -> str:
-    """Where a new export goes: `folder/1`, or the number after the last version that is there."""
-    if tf.io.gfile.exists(folder):
-        names = storage.list_folder(folder) if tf.io.gfile.isdir(folder) else ["a file"]
-        if not all(name.isdecimal() or name.startswith(".") for name in names):
-            raise UserError(
-                f"{folder} holds something other than exports. Choose a new or empty folder as --output."
-            )
-    return os.path.join(folder, str(max(versions(folder), default=0) + 1))
+def _holds_versions(folder: str) -> bool:
+    found = versions(folder).values()
+    visible = [name for name in storage.list_folder(folder) if not name.startswith(".")]
+    return len(found) == len(visible) and any(storage.exists(os.path.join(path, GRAPH)) for path in found)
 
 
 def export(
@@ -56,7 +51,8 @@ def export(
     models: Sequence[keras.Model] = (),
 ) -> str:
     """Writes the next version, which appears whole, and gives its path. `models` hold the heads' weights."""
-    path, network, size = next_version(folder), backbone.build(), backbone.image_size
+    storage.check_output(folder, _holds_versions, "a folder of exports", is_folder=True)
+    network, size = backbone.build(), backbone.image_size
     root = tf.Module()
     root.weights = [variable.value for model in (network, *models) for variable in model.weights]
     root.backbone = _function(lambda pixels: network(pixels), tf.TensorSpec((None, size, size, 3)))
@@ -74,15 +70,12 @@ def export(
         },
         "names": {name: list(head.names) for name, head in heads.items()},
     }
-    partial = os.path.join(folder, f".partial-{uuid.uuid4().hex[:8]}")
-    try:
-        options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
-        tf.saved_model.save(root, partial, {**signatures, **(other_signatures or {})}, options)
-        storage.write_json(os.path.join(partial, MANIFEST), manifest)
-        tf.io.gfile.rename(partial, path)
-    finally:
-        if tf.io.gfile.exists(partial):
-            tf.io.gfile.rmtree(partial)
+    options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
+    with storage.locked(folder, wait=True):
+        path = os.path.join(folder, str(max(versions(folder), default=0) + 1))
+        with storage.replacing_folder(path, marker=GRAPH) as new:
+            tf.saved_model.save(root, new, {**signatures, **(other_signatures or {})}, options)
+            storage.write_json(os.path.join(new, MANIFEST), manifest)
     return path
 
 

@@ -1,23 +1,29 @@
-"""One version of an exported model, loaded to answer requests."""
+"""The versions of an exported model, loaded to answer requests."""
 
 import dataclasses
+import gc
+import io
 import os
+import time
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from google.protobuf import json_format
+from google.protobuf import json_format, message
+from PIL import Image
 from tensorflow.core.protobuf import saved_model_pb2
 
-from laso_tf import storage
+from laso_tf import progress, storage
 from laso_tf.backbones import engines, running
 from laso_tf.backbones.store import FeatureStore
 from laso_tf.data import images
 from laso_tf.errors import UserError
 from laso_tf.serving import saved_model
-from laso_tf.serving.batcher import Batcher
+from laso_tf.serving.limits import Batcher, Budget, Limits
 
+POLL_SECONDS, RETRY_SECONDS = 1, 60  # As in TensorFlow Serving.
+_FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF", "JPEG2000", "PPM")
 Row = dict[str, Any]
 """One instance's outputs by name, as JSON values."""
 
@@ -41,26 +47,81 @@ class _ExportedBackbone:
         return self.function
 
 
-class Servable:
-    """The latest version in a model's folder, or the version that `folder` itself is."""
+class Versions:
+    """The latest version in a model's folder and those that have labels, or the version that `folder` itself is."""
 
-    def __init__(self, folder: str, store: FeatureStore, max_queue: int) -> None:
-        path = storage.absolute(folder)
-        if numbers := saved_model.versions(path):
-            path = os.path.join(path, str(numbers[-1]))
-        if not storage.exists(os.path.join(path, saved_model.MANIFEST)):
+    def __init__(
+        self, folder: str, store: FeatureStore, limits: Limits, labels: Mapping[str, int] | None = None
+    ):
+        self._folder, self._store, self._limits = storage.absolute(folder), store, limits
+        self.labels = dict(labels or {})
+        self.loaded: dict[int, Servable] = {}
+        self._failed: dict[str, tuple[float, Any]] = {}
+        parent, self.name = os.path.split(self._folder)
+        self._only: dict[int, str] = {}
+        if storage.exists(os.path.join(self._folder, saved_model.MANIFEST)):
+            self._only = {int(self.name) if self.name.isdecimal() else 1: self._folder}
+            self.name = os.path.basename(parent) if self.name.isdecimal() else self.name
+        if not (paths := self._paths()):
             raise UserError(f"{folder} is not an exported model. Make one with `laso export`.")
-        manifest = storage.read_versioned(
-            os.path.join(path, saved_model.MANIFEST), saved_model.FORMAT_VERSION
-        )
-        parent, last = os.path.split(path)
-        self.name, self.version = (os.path.basename(parent), last) if last.isdecimal() else (last, "1")
+        if missing := set(self.labels.values()) - set(paths):
+            raise UserError(f"{folder} has no version {min(missing)}. Mend --version_labels.")
+        for number in sorted({max(paths), *self.labels.values()}):
+            self.loaded[number] = Servable(paths[number], number, store, limits)
+
+    def watch(self) -> None:
+        """Never returns."""
+        while True:
+            time.sleep(POLL_SECONDS)
+            self.refresh()
+
+    def refresh(self) -> None:
+        """Turns to the folder's latest version once that has loaded. Requests under way finish on the old one."""
+        path, state = self._folder, None
+        try:
+            paths = self._paths()
+            if (latest := max(paths, default=None)) in (None, max(self.loaded)):
+                return
+            assert latest is not None
+            path, state = paths[latest], _sizes(paths[latest])
+            when, failed_state = self._failed.get(path, (-RETRY_SECONDS, None))
+            if state == failed_state and time.monotonic() < when + RETRY_SECONDS:
+                return
+            model = self.loaded.get(latest) or Servable(path, latest, self._store, self._limits)
+        except Exception as error:  # Whatever is wrong with a new version, the old one goes on.
+            if path not in self._failed:
+                progress.note(f"Version {max(self.loaded)} is still served: {error}")
+            self._failed[path] = time.monotonic(), state
+            return
+        kept = {number: self.loaded[number] for number in self.labels.values() if number in self.loaded}
+        self.loaded = {number: each for number, each in kept.items() if number < latest} | {latest: model}
+        progress.note(f"Serving version {latest}.")
+        gc.collect()
+
+    def _paths(self) -> dict[int, str]:
+        return self._only or saved_model.versions(self._folder)
+
+
+class Servable:
+    """One version."""
+
+    def __init__(self, path: str, version: int, store: FeatureStore, limits: Limits) -> None:
+        if not storage.exists(manifest_path := os.path.join(path, saved_model.MANIFEST)):
+            raise UserError(f"{path} is not an exported model. Make one with `laso export`.")
+        manifest = storage.read_versioned(manifest_path, saved_model.FORMAT_VERSION)
         try:
             self._model = tf.saved_model.load(path)
-        except (OSError, ValueError, IndexError, tf.errors.OpError) as error:
+            graph = saved_model_pb2.SavedModel.FromString(
+                storage.read_bytes(os.path.join(path, saved_model.GRAPH))
+            )
+        except (OSError, ValueError, IndexError, message.DecodeError, tf.errors.OpError) as error:
             raise UserError(f"{path} is damaged ({type(error).__name__}). Export it again.") from error
-        graph = saved_model_pb2.SavedModel.FromString(
-            storage.read_bytes(os.path.join(path, "saved_model.pb"))
+        self.version = version
+        self.inputs: dict[str, Mapping[str, tf.TensorSpec]] = {
+            name: function.structured_input_signature[1] for name, function in self._model.signatures.items()
+        }
+        self.most_numbers = max(
+            sum(spec.shape[1:].num_elements() for spec in specs.values()) for specs in self.inputs.values()
         )
         self.signature_defs = {
             name: json_format.MessageToDict(
@@ -72,11 +133,8 @@ class Servable:
         backbone = _ExportedBackbone(self._model.backbone, **manifest["backbone"])
         self._size = backbone.image_size
         self._engine = engines.load(engines.choose(store.engine, backbone), backbone, store.folder)
-        self._batcher = Batcher(self._process, self._engine.batch_size, engines.callers(), max_queue)
-
-    def inputs(self, signature: str) -> Mapping[str, tf.TensorSpec] | None:
-        function = self._model.signatures.get(signature)
-        return function.structured_input_signature[1] if function else None
+        self._batcher = Batcher(self._process, self._engine.batch_size, engines.callers(), limits.queue)
+        self._max_pixels, self._pixels = limits.pixels, Budget(limits.pixels)
 
     def outputs(self, signature: str) -> list[str]:
         return sorted(self._model.signatures[signature].structured_outputs)
@@ -90,7 +148,7 @@ class Servable:
 
     def _process(self, batch: list[tuple[str, bytes]]) -> list[Row]:
         """Does what the signatures do, with the decoder and the engine that `laso tag` uses."""
-        features = running.run_batch(self._engine, batch, lambda item: images.load(item[1], self._size))
+        features = running.run_batch(self._engine, batch, lambda item: self._load(item[1]))
         rows = []
         for (signature, _), outputs in zip(batch, features, strict=True):
             head = self._model.heads[signature]
@@ -107,6 +165,33 @@ class Servable:
             row["error"] = outputs if isinstance(outputs, str) else ""
             rows.append(row | {"names": self._names[signature]} if self._names[signature] else row)
         return rows
+
+    def _load(self, content: bytes) -> np.ndarray:
+        """A small file can hold a vast image, so those being decoded share one budget."""
+        pixels = _decoded_pixels(content, self._size)
+        if pixels > self._max_pixels:
+            raise images.BadImage(
+                f"more than this server's limit of {self._max_pixels / 1e6:g} megapixels; shrink it"
+            )
+        with self._pixels.holding(pixels):
+            return images.load(content, self._size)
+
+
+def _decoded_pixels(content: bytes, size: int) -> int:
+    """How many a decoder would hold, by the header. A JPEG that is not progressive is shrunk as it is read."""
+    try:
+        with Image.open(io.BytesIO(content), formats=_FORMATS) as image:
+            if not image.info.get("progressive"):
+                image.draft(None, (images.OVERSAMPLING * size,) * 2)
+            return image.width * image.height
+    except Exception:  # `images.load` says what is wrong with it.
+        return 0
+
+
+def _sizes(folder: str) -> list[tuple[str, int]]:
+    """They show whether a version that failed to load was still being copied."""
+    paths = [os.path.join(parent, name) for parent, _, names in tf.io.gfile.walk(folder) for name in names]
+    return [(path, tf.io.gfile.stat(path).length) for path in sorted(paths)]
 
 
 def _rows(outputs: Mapping[str, tf.Tensor]) -> list[Row]:

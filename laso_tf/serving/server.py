@@ -1,21 +1,18 @@
-"""Runs a WSGI application under waitress until a signal comes, and then finishes what it has begun."""
+"""Runs a WSGI application until a signal comes, and then finishes what it has begun."""
 
-import logging
 import signal
 import socket
 import threading
-import time
 from collections.abc import Callable
 from typing import Any
 
-import waitress
-from waitress import wasyncore
-from waitress.channel import HTTPChannel
+import cheroot.wsgi
 
 from laso_tf.errors import UserError
 
 THREADS = 64
 CONNECTIONS = 256
+SILENT_SECONDS = 30
 DRAIN_SECONDS = 60
 
 
@@ -29,35 +26,47 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 def serve(app: Any, listener: socket.socket, max_body: int, on_ready: Callable[[], None]) -> None:
-    """Returns after SIGTERM or SIGINT. waitress's own loop would drop the requests under way."""
-    logging.getLogger("waitress.queue").setLevel(logging.ERROR)
-    channels: dict[int, Any] = {}
-    # waitress refuses on the header alone, in plain text, and a client that is still sending may see only a
+    """Returns after SIGTERM or SIGINT. The application reads each body from the socket: none is buffered for it."""
+    server = _Server(app, listener)
+    # The server refuses on the header alone, in plain text, and a client that is still sending may see only a
     # reset. So it is kept for the grossly large, and the application refuses the rest in JSON.
-    server = waitress.create_server(  # type: ignore[attr-defined]
-        app,
-        channels,
-        sockets=[listener],
-        threads=THREADS,
-        connection_limit=CONNECTIONS,
-        max_request_body_size=2 * max_body,
-        recv_bytes=1 << 18,
-    )
+    server.max_request_body_size = 2 * max_body
     stopping = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stopping.set())
-    on_ready()
-    while not stopping.is_set():
-        wasyncore.poll(0.2, channels)
-    for _ in range(2):  # Accepts, and then reads, a request that arrived with the signal.
-        wasyncore.poll(0, channels)
-    wasyncore.dispatcher.close(server)
-    deadline = time.monotonic() + DRAIN_SECONDS
-    while time.monotonic() < deadline and any(map(_is_busy, list(channels.values()))):
-        wasyncore.poll(0.05, channels)
+    server.prepare()
+    threading.Thread(target=server.serve).start()
+    try:
+        on_ready()
+        while not stopping.wait(0.2):  # A signal that reaches another thread does not end an endless wait.
+            pass
+    finally:
+        server.stop()
 
 
-def _is_busy(channel: Any) -> bool:
-    return isinstance(channel, HTTPChannel) and bool(
-        channel.request or channel.requests or channel.total_outbufs_len
-    )
+class _Server(cheroot.wsgi.Server):
+    keep_alive_conn_limit = CONNECTIONS
+    max_request_header_size = 1 << 18
+
+    def __init__(self, app: Any, listener: socket.socket) -> None:
+        super().__init__(
+            listener.getsockname()[:2],
+            app,
+            THREADS,
+            request_queue_size=CONNECTIONS,
+            timeout=SILENT_SECONDS,
+            shutdown_timeout=DRAIN_SECONDS,
+        )
+        self._listener = listener
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+
+    def bind(self, *_: Any, **__: Any) -> Any:
+        self.socket = self._listener
+        return self.socket
+
+    def process_conn(self, conn: Any) -> None:
+        """A new connection gets a thread only once it speaks. Browsers open spare ones, which would delay a stop."""
+        if conn.last_used is None:
+            self.put_conn(conn)
+        else:
+            super().process_conn(conn)

@@ -1,5 +1,9 @@
 import base64
+import gzip
 import io
+import json
+import shutil
+import tempfile
 import threading
 
 import numpy as np
@@ -8,17 +12,18 @@ import tensorflow as tf
 from PIL import Image
 
 from laso_tf.backbones.store import FeatureStore
-from laso_tf.serving.app import Limits, create_app
-from laso_tf.serving.batcher import Batcher, Overloaded
-from laso_tf.serving.servable import Servable
+from laso_tf.serving.app import create_app
+from laso_tf.serving.export_run import export_run
+from laso_tf.serving.limits import Batcher, Budget, Limits, Overloaded
+from laso_tf.serving.servable import Versions
 
+LIMITS = Limits(body=300_000, instances=4, queue=3, pixels=1_000_000)
 MODEL = "/v1/models/shapes"
 
 
 @pytest.fixture(scope="module")
 def client(exported):
-    model = Servable(exported.removesuffix("/1"), FeatureStore(), max_queue=3)
-    return create_app(model, Limits(body=300_000, instances=4, queue=3)).test_client()
+    return create_app(Versions(exported.removesuffix("/1"), FeatureStore(), LIMITS), LIMITS).test_client()
 
 
 @pytest.fixture(scope="module")
@@ -60,10 +65,89 @@ def test_rows_columns_and_uploads_give_what_the_saved_model_gives(client, photo,
 
 
 def test_an_image_may_be_the_whole_body(client, photo):
-    for signature in ("serving_default", "features"):
-        raw = client.post(f"/?signature_name={signature}", data=photo, content_type="image/png").json
+    for signature, kind in [("serving_default", "image/png"), ("features", "application/octet-stream")]:
+        raw = client.post(f"/?signature_name={signature}", data=photo, content_type=kind).json
         assert raw == client.post("/", json={"signature_name": signature, "instances": [b64(photo)]}).json
         assert raw["predictions"][0]["error"] == ""
+
+
+def test_other_ways_to_send_an_image_give_the_same_and_touch_no_disk(client, photo, monkeypatch):
+    monkeypatch.setattr(tempfile, "TemporaryFile", None)
+    plain = json.dumps({"instances": [b64(photo)]}).encode()
+    form = (
+        b'--x\r\nContent-Disposition: form-data; name="image"; filename="caf\xe9.png"\r\n\r\n%b\r\n--x--\r\n'
+    )
+    requests = [
+        {"data": gzip.compress(plain), "headers": {"Content-Encoding": "gzip"}},
+        {"data": plain, "content_type": "application/octet-stream"},
+        {"data": form % photo, "content_type": "multipart/form-data; boundary=x"},
+        {"json": {"instances": [{"b64": base64.encodebytes(photo).decode()}]}},
+        {"json": {"instances": [{"b64": base64.urlsafe_b64encode(photo).decode().rstrip("=")}]}},
+    ]
+    expected = client.post("/", data=plain).json
+    assert [client.post("/", **request).json for request in requests] == [expected] * len(requests)
+
+
+@pytest.mark.parametrize(
+    ("body", "encoding", "code"),
+    [
+        (gzip.compress(bytes(10**7)), "gzip", 413),
+        (b"{}", "gzip", 400),
+        (gzip.compress(b"{}")[:-3], "gzip", 400),
+        (b"{}", "br", 415),
+    ],
+    ids=["bomb", "not gzip", "cut", "other"],
+)
+def test_compressed_bodies_that_are_refused(client, body, encoding, code):
+    assert client.post("/", data=body, headers={"Content-Encoding": encoding}).status_code == code
+
+
+def test_an_image_is_refused_by_the_pixels_that_it_would_take(client):
+    errors = []
+    for format, options in [("JPEG", {}), ("JPEG", {"progressive": True}), ("PNG", {})]:
+        Image.new("RGB", (1200, 1000)).save(file := io.BytesIO(), format, **options)
+        errors.append(
+            client.post("/", data=file.getvalue(), content_type="image/*").json["predictions"][0]["error"]
+        )
+    assert ["1 megapixels" in error for error in errors] == [False, True, True] and not errors[0]
+
+
+def test_new_versions_are_picked_up_once_whole_and_labelled_ones_stay(exported, trained_run, photo, tmp_path):
+    folder = tmp_path / "shapes"
+    shutil.copytree(exported, folder / "1")
+    versions = Versions(str(folder), FeatureStore(), LIMITS, {"stable": 1})
+    client = create_app(versions, LIMITS).test_client()
+
+    def served(address=""):
+        versions.refresh()
+        answer = client.post(f"{MODEL}{address}:predict", json={"instances": [b64(photo)]})
+        assert answer.json["predictions"][0]["error"] == ""
+        return [state["version"] for state in client.get(MODEL + address).json["model_version_status"]]
+
+    assert export_run(trained_run, str(folder)) == str(folder / "2")
+    assert (served(), served("/labels/stable"), served("/versions/2")) == (["2", "1"], ["1"], ["2"])
+    shutil.copytree(folder / "2", folder / "03", ignore=shutil.ignore_patterns("*.index"))
+    assert served() == ["2", "1"]
+    shutil.copytree(folder / "2", folder / "03", dirs_exist_ok=True)
+    assert served() == ["3", "1"]
+    for name in ("2", "03"):
+        shutil.rmtree(folder / name)
+    assert served() == ["1"]
+    assert client.post(f"{MODEL}/labels/canary:predict", json={"instances": []}).status_code == 400
+
+
+def test_a_thread_waits_for_its_part_of_a_budget():
+    budget, entered = Budget(10), threading.Event()
+
+    def second():
+        with budget.holding(6):
+            entered.set()
+
+    with budget.holding(8) as keep:
+        threading.Thread(target=second).start()
+        assert not entered.wait(0.05)
+        keep(4)
+        assert entered.wait(60)
 
 
 @pytest.mark.parametrize("path", ["/", f"{MODEL}:predict", f"{MODEL}/versions/1:predict"])
@@ -94,7 +178,20 @@ def test_an_operation_takes_named_inputs_and_its_one_output_has_no_name(client, 
     ("body", "code", "cause"),
     [
         ("{", 400, "not valid JSON"),
-        ("[" * 100_000, 400, "not valid JSON"),
+        ("[" * 1200, 400, "not valid JSON"),
+        ("[" * 100_000, 413, "4 instances"),
+        ('{"instances": [{"b64": "not base64!"}]}', 400, "base64"),
+        ('{"instances": [{"b64": "data:image/png;base64,AAAA"}]}', 400, "base64"),
+        ('{"instances": [{"b64": "AA==AAAA"}]}', 400, "base64"),
+        ('{"instances": [{"b64": "AAAAA"}]}', 400, "base64"),
+        *(
+            (
+                json.dumps({"signature_name": "union", "inputs": {key: [[value] * 128] for key in "ab"}}),
+                400,
+                "finite",
+            )
+            for value in (float("nan"), 1e39, 10**400, None, "1", True, 3e38)
+        ),
         ("[]", 400, "JSON object"),
         ('{"instances": [], "inputs": []}', 400, "exactly one"),
         ('{"instances": ["a.jpg"]}', 400, "b64"),

@@ -7,13 +7,14 @@ import sys
 import numpy as np
 import pytest
 import tensorflow as tf
-from PIL import Image
+from PIL import Image, PngImagePlugin
 
 from laso_tf.backbones.extractor import Extractor
 from laso_tf.data import images
 from laso_tf.data.labels import OPERATIONS
 from laso_tf.errors import UserError
-from laso_tf.serving import decoding, saved_model
+from laso_tf.serving import decoding
+from laso_tf.serving.export_run import export_run
 
 WITHOUT_OUR_PACKAGE = """
 import json, sys
@@ -91,6 +92,19 @@ def variants():
             exif = Image.Exif()
             exif.endian, exif[0x010F], exif[0x0112] = endian, "maker", orientation
             yield f"orientation {orientation}{endian}", encode(picture, "JPEG", exif=exif, quality=95)
+            yield f"PNG orientation {orientation}{endian}", encode(picture, "PNG", exif=exif)
+    for name, packet in {
+        "attribute": b'<a tiff:Orientation="6"/>',
+        "element": b"<tiff:Orientation>8<",
+    }.items():
+        yield f"XMP {name}", encode(picture, "JPEG", xmp=packet, quality=95)
+        info = PngImagePlugin.PngInfo()
+        info.add_itxt("XML:com.adobe.xmp", packet.decode())
+        yield f"PNG XMP {name}", encode(picture, "PNG", pnginfo=info)
+    yield "EXIF before XMP", encode(picture, "JPEG", exif=exif, xmp=b'tiff:Orientation="3"', quality=95)
+    png = encode(picture, "PNG", exif=exif)
+    start, stop = png.index(b"eXIf") - 4, png.index(b"IDAT") - 4
+    yield "PNG with EXIF last", png[:start] + png[stop:-12] + png[start:stop] + png[-12:]
     for mode, format in [
         ("L", "JPEG"),
         ("CMYK", "JPEG"),
@@ -137,10 +151,15 @@ def test_an_image_past_the_pixel_limit_is_not_decoded(decode):
     assert not decode([bytes(content)])[1].numpy().size
 
 
-def test_exports_are_numbered_and_spare_other_folders(exported, trained_run):
-    assert saved_model.next_version(exported.removesuffix("/1")) == exported.removesuffix("1") + "2"
-    with pytest.raises(UserError, match="other than exports"):
-        saved_model.next_version(trained_run.path)
+def test_exports_spare_other_folders(trained_run, tmp_path):
+    (tmp_path / "2024").mkdir()
+    for folder, cause in [
+        (trained_run.path, "not a folder of exports"),
+        (tmp_path, "2024"),
+        ("s3://a/b", "s3://"),
+    ]:
+        with pytest.raises(UserError, match=cause):
+            export_run(trained_run, str(folder))
 
 
 @pytest.mark.slow

@@ -1,14 +1,21 @@
 """`laso serve` as a process, on loopback."""
 
 import base64
+import gzip
 import http.client
+import io
 import json
+import pathlib
+import re
 import signal
+import socket
 import subprocess
+import sys
 import urllib.parse
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from PIL import Image
 
 from tests.examples import command
 
@@ -41,11 +48,53 @@ def test_it_answers_32_clients_and_finishes_its_requests_on_sigterm(exported, sc
             slow, body = http.client.HTTPConnection(url.netloc, timeout=120), body_of(photo)
             slow.request("POST", url.path, body[:10], {"Content-Length": str(len(body))})
             errors(1)  # Once this is answered, the earlier request has been seen.
+            silent = socket.create_connection((url.hostname, url.port))
             server.send_signal(signal.SIGTERM)
             with pytest.raises(subprocess.TimeoutExpired):
                 server.wait(1)
             slow.send(body[10:])
             assert json.load(slow.getresponse())["predictions"][0]["error"] == ""
-            assert server.wait(60) == 0
+            assert server.wait(25) == 0  # Sooner than the silent connection would time out.
+            silent.close()
+        finally:
+            server.kill()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_oversized_requests_from_many_clients_are_refused_under_a_cap_of_2_gb(exported, scene_data):
+    import resource
+
+    Image.new("1", (15_000, 15_000)).save(vast := io.BytesIO(), "PNG")
+    part = b'--x\r\nContent-Disposition: form-data; name="a"; filename="a"\r\n\r\n\r\n'
+    attempts = [
+        (b'{"instances": [' + b"[]," * 20_000_000 + b"[]]}", {}, 413),
+        (b'{"instances": [{"b64": "\\ud83d\\ude00' + b"A" * 60_000_000 + b'"}]}', {}, 400),
+        (body_of(bytes(45_000_000)), {}, 200),
+        (bytes(100_000_000), {"Content-Type": "image/png"}, 413),
+        ([bytes(1_000_000)] * 70, {"Content-Type": "image/png"}, 413),  # In chunks, with no length.
+        (gzip.compress(bytes(100_000_000)) * 50, {"Content-Encoding": "gzip"}, 413),
+        (part * 900_000, {"Content-Type": "multipart/form-data; boundary=x"}, 413),
+        (vast.getvalue(), {"Content-Type": "image/png"}, 200),
+    ]
+    with subprocess.Popen(
+        command("serve", f"--model={exported}", "--port=0"), stdout=subprocess.PIPE, text=True
+    ) as server:
+        try:
+            url = urllib.parse.urlsplit(server.stdout.readline().split()[1])
+            resource.prlimit(server.pid, resource.RLIMIT_DATA, (2 * 10**9,) * 2)
+
+            def post(body, headers, *_):
+                connection = http.client.HTTPConnection(url.netloc, timeout=600)
+                connection.request("POST", url.path, body, headers)
+                answer = connection.getresponse()
+                return answer.status, json.load(answer).get("predictions", [{}])[0].get("error")
+
+            with ThreadPoolExecutor(32) as pool:
+                answers = list(pool.map(lambda attempt: post(*attempt), attempts * 4))
+            assert [status for status, _ in answers] == [status for _, _, status in attempts] * 4
+            assert "50 megapixels" in answers[-1][1]
+            assert post(body_of(scene_data.split("validation").images[0].read()), {}) == (200, "")
+            status = pathlib.Path(f"/proc/{server.pid}/status").read_text()
+            assert int(re.search(r"VmHWM:\s*(\d+)", status)[1]) < 2_000_000
         finally:
             server.kill()
