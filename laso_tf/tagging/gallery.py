@@ -24,6 +24,7 @@ _SIGNATURE = rb'(?s)<!doctype html>.{,80}<meta name="generator" content="laso ga
 _SIDE = 256
 _SHADE = 160
 _BEST, _WEAKEST, _MISSED = "Best matches", "Just tagged", "Just not tagged"
+_SAID = {True: ", you said yes", False: ", you said no", None: ""}
 _SIZES = {_BEST: 18, _WEAKEST: 6, _MISSED: 6}
 
 
@@ -63,26 +64,30 @@ class Showcase:
 
     def sections(self, extractor: Extractor, counts: collections.Counter[str], total: int) -> list[Section]:
         sections = []
-        for column, label in enumerate(progress.bar(self._tagger.labels, "Gallery")):
+        for label in progress.bar(self._tagger.labels, "Gallery"):
             scored = {row: {image: abs(key) for key, _, image in self._heaps[label, row]} for row in _SIZES}
             scored[_WEAKEST] = {i: score for i, score in scored[_WEAKEST].items() if i not in scored[_BEST]}
-            rows = {row: self._tiles(scores, column, extractor) for row, scores in scored.items()}
-            threshold = self._tagger.thresholds[column]
+            one = self._tagger.only([label])
+            rows = {row: self._tiles(scores, one, extractor) for row, scores in scored.items()}
+            threshold = one.thresholds[0]
             note = f"On {counts[label]:,} of {total:,} images, with a threshold of {threshold:.2f}."
             sections.append(Section(label, note, rows))
         return sections
 
-    def _tiles(self, scores: dict[ImageRef, float], column: int, extractor: Extractor) -> list[Tile]:
+    def _tiles(self, scores: dict[ImageRef, float], one: Tagger, extractor: Extractor) -> list[Tile]:
+        """For a tagger of one label."""
         images = sorted(scores, key=lambda image: (-scores[image], image.name))
-        if not (images and len(self._tagger.detectors.patch)):
-            return [Tile(image, f"{scores[image]:.2f}") for image in images]
-        heats = self._tagger.heat(extractor.features(images, patches=True).refuse_unreadable().features)[
-            :, :, column
-        ]
-        side = math.isqrt(heats.shape[1])
+        heats = {}
+        if images and len(one.detectors.patch):
+            found = extractor.features(images, patches=True)  # An image may have gone since it was scored.
+            for image, heat in zip(
+                found.images, one.heat(found.features) if found.images else (), strict=True
+            ):
+                heats[image] = heat.reshape(math.isqrt(len(heat)), -1)
+        words = one.words.get(one.ids[0], {})
         return [
-            Tile(i, f"{scores[i]:.2f}", heat.reshape(side, side))
-            for i, heat in zip(images, heats, strict=True)
+            Tile(image, f"{scores[image]:.2f}{_SAID[words.get(image.digest or '')]}", heats.get(image))
+            for image in images
         ]
 
 

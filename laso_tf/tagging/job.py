@@ -5,13 +5,13 @@ import contextlib
 import dataclasses
 import os
 import sys
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from typing import TYPE_CHECKING
 
 from laso_tf import progress, quiet, storage
 from laso_tf.backbones.extractor import Extractor
 from laso_tf.backbones.store import FeatureStore
-from laso_tf.data import sources
+from laso_tf.data import listing, sources
 from laso_tf.data.dataset import is_dataset
 from laso_tf.errors import UserError
 from laso_tf.table import Table
@@ -19,6 +19,7 @@ from laso_tf.tagging import folder, gallery, outputs, stream
 from laso_tf.tagging.gallery import Showcase
 from laso_tf.tagging.sidecars import Change, Library
 from laso_tf.tagging.stream import Tags
+from laso_tf.tagging.tagger import Tagger
 from laso_tf.tagging.truth import Truth
 
 if TYPE_CHECKING:
@@ -36,8 +37,15 @@ class Request:
     xmp: bool = False
     gallery: str | None = None
     truth: str | None = None
+    labels: Sequence[str] | None = None
     dry_run: bool = False
     document_root: str | None = None
+
+    def load_tagger(self) -> Tagger:
+        if self.labels is not None and not self.labels:
+            raise UserError("--labels names no label. Name some, or leave the flag out for all of them.")
+        tagger = folder.load(self.tagger)
+        return tagger.only(self.labels) if self.labels else tagger
 
     @property
     def files(self) -> list[str]:
@@ -64,7 +72,7 @@ class Job:
             raise UserError(
                 f"{request.images} is a dataset, and sidecars lie beside image files. Give a folder."
             )
-        self.tagger = folder.load(request.tagger)
+        self.tagger = request.load_tagger()
         self.images = sources.list_images(request.images)
         self.extractor = Extractor(self.tagger.backbone, store)
         if self.cluster and not self.cluster.agree(len(self.images)):
@@ -76,6 +84,7 @@ class Job:
         self.showcase = Showcase(self.tagger) if request.gallery else None
         self.counts = collections.Counter[str]()
         self.tagged = self.bare = self.sidecars_failed = 0
+        self.unfamiliar: list[str] = []
         self.library = Library.of(self.tagger) if request.xmp else None
         self.sidecars: set[str] = set()
         self.keywords = collections.Counter[str]()
@@ -117,6 +126,7 @@ class Job:
             self.tagged += 1
             self.bare += not tags.labels
             self.counts.update(tags.labels)
+            self.unfamiliar += [tags.image] if tags.unfamiliar else []
             if self.truth:
                 self.truth.add(tags)
             if self.showcase:
@@ -147,6 +157,7 @@ class Job:
             title += f" Skipped {skipped:,} that cannot be read, as named above."
         counts = [[label, f"{self.counts[label]:,}"] for label in self.tagger.labels]
         parts = [str(Table(title, ["label", "images"], counts))]
+        parts += [unfamiliar_note(self.unfamiliar)] if self.unfamiliar else []
         parts += [self.truth.report()] if self.truth else []
         parts += [self._keywords_summary()] if self.request.xmp else []
         parts += [
@@ -165,6 +176,13 @@ class Job:
                 f" {withheld:,} that you deleted stay deleted; `laso teach --sidecars` learns from them."
             )
         return summary
+
+
+def unfamiliar_note(images: Sequence[str]) -> str:
+    return (
+        f"{len(images):,} image(s) are unlike all that the tagger has seen, so their tags are guesses: "
+        f"{listing.some(images, 3)}. If they belong here, give such images to `laso teach --unlabelled`."
+    )
 
 
 def _cluster() -> "Cluster | None":

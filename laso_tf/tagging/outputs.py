@@ -28,6 +28,7 @@ from PIL import ExifTags, Image
 from laso_tf import progress, storage
 from laso_tf.backbones.store import default_folder
 from laso_tf.data import listing
+from laso_tf.data.images import decode
 from laso_tf.data.readers.cells import escape_cell, join_labels
 from laso_tf.data.readers.columns import SCORE_PREFIX
 from laso_tf.data.refs import ImageRef
@@ -79,7 +80,7 @@ def choose(name: str | None, output: str | None, document_root: str = os.curdir)
             return candidate
     raise UserError(
         f"{output} does not say which format to write. End it in .csv, .jsonl or .json, or pass --format. "
-        "For a web page pass --gallery, and for sidecars --xmp."
+        "For a web page pass --gallery, for sidecars --xmp, and for Parquet --ray=local."
     )
 
 
@@ -123,7 +124,7 @@ def _coco(file: TextIO, labels: Sequence[str], images: Iterable["Tags"]) -> None
     with tempfile.TemporaryFile("w+") as annotations:
         count = 0
         for number, tags in enumerate(images, 1):
-            width, height = _upright_size(tags.source.read())
+            width, height = _upright_size(tags.source)
             _item(file, number, {"id": number, "file_name": tags.image, "width": width, "height": height})
             box = {"bbox": [0, 0, width, height], "area": width * height, "iscrowd": 0, "segmentation": []}
             for label in tags.labels:
@@ -174,13 +175,14 @@ def _json(content: Any) -> str:
     return json.dumps(content, ensure_ascii=False)
 
 
-def _upright_size(content: bytes) -> tuple[int, int]:
-    with Image.open(io.BytesIO(content)) as image:
-        try:
+def _upright_size(source: ImageRef) -> tuple[int, int]:
+    """From the header, except for a TIFF or a RAW file, whose first picture may be a thumbnail."""
+    content = source.read()
+    with contextlib.suppress(OSError, SyntaxError, struct.error), Image.open(io.BytesIO(content)) as image:
+        if image.format != "TIFF":
             is_turned = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
-        except (SyntaxError, struct.error):  # The picture is then decoded as it lies.
-            is_turned = False
-        return image.size[::-1] if is_turned and image.format != "TIFF" else image.size
+            return image.size[::-1] if is_turned else image.size
+    return decode(content).size
 
 
 FORMATS = {

@@ -26,7 +26,6 @@ if TYPE_CHECKING:
 
 MAX_SIDECAR_BYTES = 100_000_000
 
-_RAW = {".dng", ".cr2", ".cr3", ".nef", ".nrw", ".arw", ".raf", ".orf", ".rw2", ".pef", ".srw"}
 _WRITTEN, _DELETED = "laso:Written", "laso:Deleted"
 _FOR_EXTENSION = "photoshop:SidecarForExtension"
 _EXTENSION = "laso:Extension"  # Of the photo whose metadata has been carried over.
@@ -81,16 +80,22 @@ def edits(tagger: "Tagger", images: Sequence[ImageRef]) -> dict[str, dict[ImageR
 
 
 class Library:
-    """The sidecars beside photos, as one tagger sees them. `ids` gives the id of each label that it writes."""
+    """The sidecars beside photos, as one tagger sees them.
 
-    def __init__(self, ids: Mapping[str, str]) -> None:
+    Args:
+        ids: the id of each label that it writes.
+        retired: the ids of its removed labels, whose keywords it takes away.
+    """
+
+    def __init__(self, ids: Mapping[str, str], retired: Collection[str] = ()) -> None:
+        self._ids = {*ids.values(), *retired}
         self._entries = {label: _Entry(id_, xmp.clean(label)) for label, id_ in ids.items()}
         self._stems = functools.lru_cache(listing.MAX_DEPTH)(_stems)
         self._cleared: set[str] = set()
 
     @classmethod
     def of(cls, tagger: "Tagger") -> "Library":
-        return cls(dict(zip(tagger.labels, tagger.labels, strict=True)))
+        return cls(dict(zip(tagger.labels, tagger.ids, strict=True)), tagger.retired_ids)
 
     def update(self, image: ImageRef, labels: Collection[str], dry_run: bool = False) -> list[Change]:
         """Gives an image's sidecars these labels, and no other that they got from this tagger."""
@@ -148,7 +153,7 @@ class Library:
             if is_mended or (labels and _EXTENSION not in packet):
                 packet = self._start(image.path, path)
             keywords = _Keywords(packet)
-            before, withheld = keywords.record, keywords.correct(self._entries.values(), given, vetoed)
+            before, withheld = keywords.record, keywords.correct(self._ids, given, vetoed)
             is_written = is_mended or keywords.record != before
             if is_written and not is_new and not os.access(path, os.W_OK):
                 raise UserError(f"{path} is read-only, and was left as it is. Allow writing, and tag again.")
@@ -205,7 +210,7 @@ class Library:
         """Adobe's name for a RAW file, the only kind whose sidecar Lightroom reads; else one that cannot clash."""
         stem = os.path.splitext(photo)[0]
         shared = _find(stem) or stem + ".xmp"
-        is_adobe = listing.suffix(photo) in _RAW and self._owner(photo, shared) == photo
+        is_adobe = listing.is_raw(photo) and self._owner(photo, shared) == photo
         return shared if is_adobe else photo + ".xmp"
 
     def _owner(self, photo: str, shared: str) -> str | None:
@@ -219,7 +224,7 @@ class Library:
             marks = [*packet.get(_FOR_EXTENSION), *map(_extension, packet.get("crs:RawFileName"))]
             files = [file for file in files if not marks or _extension(file) == marks[0].upper()]
             files = [file for file in files if _extension(file) in packet.get(_EXTENSION)] or files
-        raws = [file for file in files if listing.suffix(file) in _RAW]
+        raws = list(filter(listing.is_raw, files))
         files = [file for file in raws if listing.suffix(file) != ".dng"] or raws or files
         return files[0] if len(files) == 1 else None
 
@@ -276,12 +281,9 @@ class _Keywords:
             return True
         return False if deleted or any(self._is_missing(entry.keyword) for entry in written) else None
 
-    def correct(
-        self, labels: Collection[_Entry], given: Sequence[_Entry], vetoed: Collection[_Entry]
-    ) -> list[str]:
-        """Of `labels`, leaves the `given` ones written. Gives those that a deletion keeps out."""
-        ids = {label.id for label in labels}
-        names = {key(entry.keyword) for entry in [*labels, *self.written, *self.deleted] if entry.id in ids}
+    def correct(self, ids: Collection[str], given: Sequence[_Entry], vetoed: Collection[_Entry]) -> list[str]:
+        """Of the labels with these ids, leaves the `given` ones written. Gives those that a deletion keeps out."""
+        names = {key(entry.keyword) for entry in [*given, *self.written, *self.deleted] if entry.id in ids}
         for entry in [entry for entry in self.written if key(entry.keyword) in names]:
             if self._is_missing(entry.keyword) and not self._is_filed(entry.keyword):
                 self.written.remove(entry)

@@ -5,10 +5,6 @@ import pytest
 
 import laso_tf
 from laso_tf.backbones import sharing
-from laso_tf.backbones.extractor import Extractor
-from laso_tf.tagging import folder
-from laso_tf.tagging.examples import Examples
-from laso_tf.tagging.tagger import Tagger
 from tests.examples import on_two_workers
 
 
@@ -35,12 +31,9 @@ def test_a_worker_computes_only_its_share_and_what_it_alone_has():
 
 
 @pytest.mark.slow
-def test_two_workers_with_their_own_stores_tag_as_one_does(trained_run, scene_data, tmp_path):
-    split = scene_data.split("train")
-    examples = Examples.extract(
-        Extractor(trained_run.backbone), ["a", "b"], split.images[:60], split.labels[:60, :2]
-    )
-    folder.save(Tagger.fit(trained_run.backbone, examples), str(tmp_path / "tagger"))
+def test_two_workers_with_their_own_stores_tag_as_one_does(teach, scene_data, tmp_path):
+    images = scene_data.split("train").images
+    teach({"a": images[:5], "b": images[5:10]})
     shared = ["tag", f"--tagger={tmp_path / 'tagger'}", f"--images={scene_data.path}"]
     on_two_workers(
         lambda i: [*shared, f"--output={tmp_path / str(i)}.jsonl", f"--cache_dir={tmp_path}/store{i}"]
