@@ -30,9 +30,11 @@ _EXTERNAL_RUN = flags.DEFINE_string(
 _KNOWN = flags.DEFINE_bool(
     "known_classifiers",
     True,
-    "Use ImageNet and the labels' names. That downloads ResNet-50 and a sentence encoder.",
+    "Use ImageNet and the labels' names. That downloads ResNet-50, a sentence encoder and SigLIP.",
 )
-_METHODS = flags.DEFINE_list("methods", [], "The methods to run; by default all.")
+_METHODS = flags.DEFINE_list(
+    "methods", [], "The methods to run, or FILE.py:FUNCTION for your own. By default all."
+)
 _QUERIES = flags.DEFINE_list(
     "queries", "0,10,25,50,100,150,200,250,300", "The counts of answers to score at."
 )
@@ -56,7 +58,6 @@ def main() -> None:
     blas.one_thread()
     run = Run.open(_RUN.value)
     output = _OUTPUT.value or run.file(results.ACTIVE)
-    results.check_output(output)
     plan = benchmark.ActivePlan(
         _METHODS.value or benchmark.NAMES, list(map(int, _QUERIES.value)), _BATCH.value, _SEED.value
     )
@@ -69,8 +70,7 @@ def main() -> None:
         external_run=_EXTERNAL_RUN.value,
         downloads=_KNOWN.value,
     )
-    content = benchmark.benchmark(ActiveTask(run, _open_store(), inputs), plan)
-    results.write(output, content)
+    content = benchmark.benchmark(ActiveTask(run, _open_store(), inputs), plan, output)
     print("\n".join(filter(None, map(str, report.tables(content)))))
     print(f"Saved in {output}")
 

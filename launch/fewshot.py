@@ -3,8 +3,6 @@
 laso fewshot --run=run
 """
 
-import os
-
 from absl import flags
 
 from laso_tf import cli
@@ -12,7 +10,11 @@ from laso_tf import cli
 _RUN = flags.DEFINE_string("run", None, "The run's folder.", required=True)
 _DATA = flags.DEFINE_string("data", None, "The run's dataset, if it has moved.")
 _OUTPUT = flags.DEFINE_string("output", None, "The results file; by default the run's fewshot.json.")
-_METHODS = flags.DEFINE_list("methods", [], "The methods to run; by default all.")
+_METHODS = flags.DEFINE_list(
+    "methods",
+    [],
+    "The methods to run, or FILE.py:FUNCTION for your own. By default all that do not use SigLIP.",
+)
 _SHOTS = flags.DEFINE_list("shots", ["1", "5"], "Examples for each label.")
 _COUNT = flags.DEFINE_integer("episode_count", 10, "Episodes to draw for each number of shots.", 1, 10_000)
 _EPISODES = flags.DEFINE_string(
@@ -29,31 +31,21 @@ flags.register_validator(
 
 
 def main() -> None:
-    from laso_tf.data import episodes
     from laso_tf.experiments.fewshot import benchmark
     from laso_tf.experiments.report import tables
-    from laso_tf.runs import results
     from laso_tf.runs.run import Run
 
     run = Run.open(_RUN.value)
-    output = _OUTPUT.value or run.file(results.FEWSHOT)
-    results.check_output(output)
     plan = benchmark.FewShotPlan(
-        methods=_METHODS.value or benchmark.METHODS,
+        methods=_METHODS.value,
         shots=[int(shots) for shots in _SHOTS.value],
         count=_COUNT.value,
         seed=_SEED.value,
         episodes=_EPISODES.value,
         data=_DATA.value,
     )
-    content, task = benchmark.benchmark(run, _open_store(), plan)
-    episodes_file = (
-        os.path.splitext(output)[0] + ".episodes.json" if _OUTPUT.value else run.file("episodes.json")
-    )
-    episodes.save(episodes_file, task.episodes, task.training.ids)
-    results.write(output, content)
-    print(tables.of_fewshot(content))
-    print(f"Saved in {output}, with the episodes in {episodes_file}")
+    print(tables.of_fewshot(benchmark.benchmark(run, _open_store(), plan, _OUTPUT.value)))
+    print("Saved in {}, with the episodes in {}".format(*benchmark.files_of(run, _OUTPUT.value)))
 
 
 if __name__ == "__main__":

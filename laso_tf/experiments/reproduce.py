@@ -60,7 +60,5 @@ def _measure(run: Run, data: str, store: FeatureStore, pairs: int, is_first: boo
             run.file(results.EVALUATE), evaluator.evaluate(run, evaluation_images(run, data), store, settings)
         )
     if is_first and run.unseen and not storage.exists(run.file(results.FEWSHOT)):
-        content, _ = benchmark.benchmark(
-            run, store, benchmark.FewShotPlan(methods=tuple(AUGMENTATIONS), data=data)
-        )
-        results.write(run.file(results.FEWSHOT), content)
+        methods = [method for method in AUGMENTATIONS if method != "basic" or not run.config.features]
+        benchmark.benchmark(run, store, benchmark.FewShotPlan(methods, data=data))

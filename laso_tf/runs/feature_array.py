@@ -55,3 +55,10 @@ class FeatureArray:
 
 
 Source = Extractor | FeatureArray
+
+
+def backbone_of(source: Source) -> Extractor:
+    """For work that needs more than the dataset's vectors."""
+    if isinstance(source, FeatureArray):
+        raise UserError("That reads images, and a run on --features has no backbone. Choose other methods.")
+    return source

@@ -1,7 +1,9 @@
 """Results files: `{"results": [row, ...]}`, with other sections beside the rows."""
 
 import dataclasses
-from collections.abc import Callable, Collection, Mapping, Sequence
+import hashlib
+import json
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -63,31 +65,45 @@ def write(path: str, content: Mapping[str, Any]) -> None:
 
 
 def earlier(
-    path: str, methods: Collection[str], is_comparable: Callable[[dict[str, Any]], bool]
-) -> dict[str, Any]:
-    """Each section's rows in `path` that running `methods` again leaves standing. Call it before the work.
+    path: str, is_replaced: Callable[[Row], bool], is_comparable: Callable[[dict[str, Any], Row], bool]
+) -> dict[str, list[Row]]:
+    """Each section's rows in `path` that new results will not replace. Call it before the work.
 
-    Results that were measured in another way can neither be mixed with the new ones nor dropped, so it refuses.
+    `is_comparable` is given the file's content and a row. One that was measured in another way can neither be
+    mixed with the new ones nor dropped, so it is refused.
     """
     check_output(path)
     content = read(path) if storage.exists(path) and storage.read_bytes(path) else {}
-    kept = {
-        name: [row for row in rows if row["method"] not in methods]
-        for name, rows in content.items()
-        if isinstance(rows, list)
-    }
-    if kept.get("results") and not is_comparable(content):
-        others = ",".join(dict.fromkeys(row["method"] for row in kept["results"]))
+    lists = {name: rows for name, rows in content.items() if isinstance(rows, list)}
+    kept = {name: [row for row in rows if not is_replaced(row)] for name, rows in lists.items()}
+    if others := [row["method"] for row in kept.get("results", ()) if not is_comparable(content, row)]:
         raise UserError(
-            f"{path} also holds results of {others}, which were measured with other flags. "
-            "Repeat those flags, give another --output, or delete the file."
+            f"{path} also holds results of {','.join(dict.fromkeys(others))}, which were measured with other "
+            "flags. Repeat those flags, give another --output, or delete the file."
         )
     return kept
 
 
-def joined(kept: Mapping[str, list[Row]], content: Mapping[str, Any]) -> dict[str, Any]:
-    """New results after the `earlier` ones."""
-    return {**content, **{name: rows + content.get(name, []) for name, rows in kept.items()}}
+def joined(kept: Mapping[str, list[Row]], sections: Mapping[str, list[Row]]) -> dict[str, Any]:
+    """New rows after the `earlier` ones."""
+    return {name: [*kept.get(name, ()), *sections.get(name, ())] for name in {**sections, **kept}}
+
+
+def keys_of(row: Row) -> Row:
+    """What says which figure a row holds."""
+    return {
+        key: value for key, value in row.items() if key not in ("value", "ci95", "jackknife", "by_episode")
+    }
+
+
+def latest(rows: Sequence[Row]) -> list[Row]:
+    """Of the rows with the same keys, the last."""
+    return list({frozenset(keys_of(row).items()): row for row in rows}.values())
+
+
+def fingerprint(content: Any) -> str:
+    """Of what JSON can hold, to tell whether two results were measured on the same thing."""
+    return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:16]
 
 
 def read(path: str) -> dict[str, Any]:

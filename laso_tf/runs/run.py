@@ -12,6 +12,7 @@ from laso_tf.backbones.extractor import Extractor
 from laso_tf.backbones.store import FeatureStore
 from laso_tf.data.dataset import Dataset, is_dataset
 from laso_tf.errors import UserError
+from laso_tf.runs import results
 from laso_tf.runs.config import RunConfig
 from laso_tf.runs.feature_array import FeatureArray, Source
 from laso_tf.runs.linear import Linear
@@ -91,6 +92,11 @@ class Run:
 
     def file(self, name: str) -> str:
         return os.path.join(self.path, name)
+
+    @property
+    def fingerprint(self) -> str:
+        """Tells this trained run from others, wherever it is moved."""
+        return results.fingerprint([self.data["fingerprint"], self.seen, self.unseen, self.history])
 
     @property
     def finished(self) -> bool:

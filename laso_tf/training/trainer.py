@@ -24,7 +24,7 @@ from laso_tf.errors import UserError
 from laso_tf.evaluation import examples, logistic, protocols
 from laso_tf.runs import run as files
 from laso_tf.runs.config import RunConfig
-from laso_tf.runs.feature_array import FeatureArray, Source
+from laso_tf.runs.feature_array import FeatureArray, Source, backbone_of
 from laso_tf.runs.heads import Heads, make_operators
 from laso_tf.runs.partition import Partition, partition
 from laso_tf.runs.run import MANIFEST, Run
@@ -181,10 +181,10 @@ def assemble(
             model.classifier.set_weights([model.heads.classifier.kernel * 0.1, scipy.special.logit(rate)])
         else:
             model.adapt(vectors, labels, centre=config.signed)
-            if config.concept_weight and isinstance(extractor, Extractor):
+            if config.concept_weight:
                 model.concepts = concepts.find(
                     model.heads.embed(vectors),
-                    lambda rows: extractor.patches(split.take(rows).images),
+                    lambda rows: backbone_of(extractor).patches(split.take(rows).images),
                     config.concepts,
                     config.seed,
                 )

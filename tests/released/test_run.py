@@ -5,7 +5,10 @@ import pytest
 
 from laso_tf import storage
 from laso_tf.backbones.extractor import Extractor
+from laso_tf.backbones.store import FeatureStore
 from laso_tf.data import episodes
+from laso_tf.errors import UserError
+from laso_tf.experiments.fewshot import benchmark
 from laso_tf.runs import results
 from laso_tf.runs.run import Run
 from laso_tf.training import trainer
@@ -37,6 +40,16 @@ def test_its_results_and_episodes_are_read(released):
     assert row["value"] == pytest.approx(0.2577, abs=1e-4)
     drawn = episodes.load(run.file("episodes.json"), run.partition().training.ids)
     assert {shots: len(each) for shots, each in drawn.items()} == {1: 10, 5: 10}
+
+
+def test_a_method_is_added_to_its_results_with_none_lost(released):
+    run = Run.open(str(released / "run"))
+    before = results.read(run.file(results.FEWSHOT))
+    after = benchmark.benchmark(run, FeatureStore(), benchmark.FewShotPlan(["laso_augmented"], shots=[1]))
+    assert all(row in after[name] for name in ("results", "differences") for row in before[name])
+    assert results.select(after["results"], method="laso_augmented")
+    with pytest.raises(UserError, match="other flags"):
+        benchmark.benchmark(run, FeatureStore(), benchmark.FewShotPlan(["laso_augmented"], seed=1))
 
 
 def test_a_stopped_run_resumes_to_the_same_end(released, capsys):

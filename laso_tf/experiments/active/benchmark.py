@@ -3,38 +3,30 @@
 import dataclasses
 import functools
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from laso_tf import progress
+from laso_tf import progress, storage
 from laso_tf.data.labels import PRESENT, UNKNOWN
 from laso_tf.errors import UserError
 from laso_tf.evaluation.precision import average_precision
+from laso_tf.experiments import user_methods
 from laso_tf.experiments.active import strategies
 from laso_tf.experiments.active.default import Default, Taught
 from laso_tf.experiments.active.learners import Gp, Learner, Prior, Svm, Vectors
-from laso_tf.experiments.active.strategies import (
-    Bbal,
-    GpEmoc,
-    GpImpact,
-    GpVariance,
-    Hierarchical,
-    MarginZone,
-    Mcle,
-    McleLikelihood,
-    PositiveZone,
-    Strategy,
-    Uniform,
-)
 from laso_tf.experiments.active.task import ActiveTask
 from laso_tf.learning.detectors import Detectors
+from laso_tf.runs import results
 from laso_tf.runs.results import Estimate, Row
 
 QUERIES = (0, 10, 25, 50, 100, 150, 200, 250, 300)
 MAX_QUERIES = 2000
 STRIP = 20
+
+Job = tuple[str, str]
+"""A method and its prior."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,7 +34,7 @@ class Method:
     """`priors` is empty for one that is run with them all. Cheap, random ones are run `repeats` times."""
 
     learner: Callable[[Vectors, Prior], Svm | Gp]
-    strategy: type[Strategy[Any]]
+    strategy: Callable[[Any, np.random.Generator], strategies.Strategy[Any]]
     priors: Sequence[str] = ("costa", "none")
     repeats: int = 1
 
@@ -56,18 +48,18 @@ class Trial:
 
 
 POSTER = {
-    "mcle": Method(Svm, Mcle, priors=()),
-    "mcle_vanilla": Method(functools.partial(Svm, vanilla=True), Mcle, ("costa",)),
-    "mcle_likelihood": Method(Svm, McleLikelihood),
-    "f_plus": Method(Svm, PositiveZone),
-    "f_zero": Method(Svm, MarginZone),
-    "random": Method(Svm, Uniform, repeats=5),
-    "gp_mean": Method(Gp, MarginZone),
-    "gp_variance": Method(Gp, GpVariance),
-    "gp_impact": Method(Gp, GpImpact),
-    "gp_emoc": Method(Gp, GpEmoc),
-    "hierarchical": Method(Svm, Hierarchical),
-    "bbal": Method(Svm, Bbal),
+    "mcle": Method(Svm, strategies.Mcle, priors=()),
+    "mcle_vanilla": Method(functools.partial(Svm, vanilla=True), strategies.Mcle, ("costa",)),
+    "mcle_likelihood": Method(Svm, strategies.McleLikelihood),
+    "f_plus": Method(Svm, strategies.PositiveZone),
+    "f_zero": Method(Svm, strategies.MarginZone),
+    "random": Method(Svm, strategies.Uniform, repeats=5),
+    "gp_mean": Method(Gp, strategies.MarginZone),
+    "gp_variance": Method(Gp, strategies.GpVariance),
+    "gp_impact": Method(Gp, strategies.GpImpact),
+    "gp_emoc": Method(Gp, strategies.GpEmoc),
+    "hierarchical": Method(Svm, strategies.Hierarchical),
+    "bbal": Method(Svm, strategies.Bbal),
 }
 DEFAULTS = {
     "default": Trial(),
@@ -89,8 +81,6 @@ class ActivePlan:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        if unknown := [method for method in self.methods if method not in NAMES]:
-            raise UserError(f"There is no method {unknown[0]!r}. Choose from {', '.join(NAMES)}.")
         if max(self.queries) > MAX_QUERIES:
             raise UserError(f"--queries goes past the limit of {MAX_QUERIES:,} answers. Give fewer.")
         object.__setattr__(self, "queries", sorted(set(self.queries)))
@@ -105,51 +95,92 @@ class Curve:
     yes: np.ndarray
 
 
-def benchmark(task: ActiveTask, plan: ActivePlan) -> dict[str, Any]:
-    """The content of `active.json`. Intervals are across labels, and differences are paired by label."""
-    curves: dict[tuple[str, str], list[list[Curve]]] = {}
-    jobs = [(method, prior) for method in dict.fromkeys(plan.methods) for prior in _priors(task, method)]
+def benchmark(task: ActiveTask, plan: ActivePlan, output: str) -> dict[str, Any]:
+    """Adds the results to the file `output`, and gives all that it then holds. Intervals are across labels."""
+    chosen = user_methods.resolve(plan.methods, NAMES)
+    rules = POSTER | {
+        name: Method(Svm, functools.partial(strategies.ByFunction, own))
+        for name, own in chosen.items()
+        if own
+    }
+    if not (jobs := [(method, prior) for method in chosen for prior in _priors(task, rules, method)]):
+        raise UserError(
+            f"{', '.join(chosen)} cannot run with this run and these flags. Choose other --methods."
+        )
+    setting = {
+        "pool": len(task.pool),
+        "test": len(task.test),
+        "batch": plan.batch,
+        "seed": plan.seed,
+        "inputs": task.fingerprint,
+    }
+    with storage.locked(output):
+        kept = results.earlier(
+            output,
+            lambda row: (row["method"], row["prior"]) in jobs,
+            lambda content, _: content["setting"].items() <= setting.items(),
+        )
+        curves, seconds = _simulate(task, plan, rules, jobs)
+        content = results.joined(kept, {**_sections(task, plan, curves), "times": seconds})
+        content["differences"] = results.latest(
+            [*kept.get("differences", ()), *_differences(content["per_label"])]
+        )
+        content["setting"] = setting
+        results.write(output, content)
+    return content
+
+
+def _simulate(
+    task: ActiveTask, plan: ActivePlan, rules: Mapping[str, Method], jobs: Sequence[Job]
+) -> tuple[dict[Job, list[list[Curve]]], list[Row]]:
+    """Each job's curves, by label and repeat, and its processor time."""
+    curves: dict[Job, list[list[Curve]]] = {job: [] for job in jobs}
     seconds, labels = [], range(len(task.names))
     with progress.bar(None, "Simulating", len(jobs) * len(labels), unit="label") as bar:
         for method, prior in jobs:
             bar.set_postfix_str(f"{method}, {prior}", refresh=False)
-            start, repeats = (
-                time.process_time(),
-                POSTER[method].repeats if method in POSTER else 1,
-            )
+            start, rule = time.process_time(), rules.get(method)
             for label in labels:
-                rngs = [np.random.default_rng([plan.seed, label, repeat]) for repeat in range(repeats)]
-                runs = [_run(task, plan, method, prior, label, rng) for rng in rngs]
-                curves.setdefault((method, prior), []).append(runs)
+                rngs = [
+                    np.random.default_rng([plan.seed, label, n]) for n in range(rule.repeats if rule else 1)
+                ]
+                curves[method, prior].append(
+                    [_run(task, plan, rule, method, prior, label, rng) for rng in rngs]
+                )
                 bar.update()
             seconds.append(
                 {"method": method, "prior": prior, "cpu_seconds": round(time.process_time() - start, 1)}
             )
-    return {**_sections(task, plan, curves), "times": seconds}
+    return curves, seconds
 
 
-def _priors(task: ActiveTask, method: str) -> Sequence[str]:
-    if method in POSTER:
-        return POSTER[method].priors or task.prior_names
+def _priors(task: ActiveTask, rules: Mapping[str, Method], method: str) -> Sequence[str]:
+    if method in rules:
+        return rules[method].priors or task.prior_names
     if method == "all_labels_svm":
         return ["none"]
     name = DEFAULTS.get(method, Trial()).name
+    if task.run.config.features or (name == "another" and len(task.names) < 2):
+        return []
     if not task.inputs.downloads:
         return ["none"] if name == "own" else []
-    if name == "another" and len(task.names) < 2:
-        return []
     return ["none" if name == "none" else "siglip_name"]
 
 
 def _run(
-    task: ActiveTask, plan: ActivePlan, method: str, prior: str, label: int, rng: np.random.Generator
+    task: ActiveTask,
+    plan: ActivePlan,
+    rule: Method | None,
+    method: str,
+    prior: str,
+    label: int,
+    rng: np.random.Generator,
 ) -> Curve:
     hidden = task.pool.labels[:, label]
     learner: Learner
-    if method in POSTER:
-        chosen = POSTER[method]
-        learner = model = chosen.learner(task.vectors, task.prior(prior, label, rng))
-        stops = strategies.simulate(chosen.strategy(model, rng), hidden, plan.queries, plan.batch)
+    if rule:
+        learner = model = rule.learner(task.vectors, task.prior(prior, label, rng))
+        stops = strategies.simulate(rule.strategy(model, rng), hidden, plan.queries, plan.batch)
         scores = np.column_stack([model.test_scores() for _ in stops])
     elif method == "all_labels_svm":
         learner = svm = Svm(task.vectors, task.prior(prior, label, rng))
@@ -179,19 +210,11 @@ def _named(vectors: np.ndarray, label: int, which: str) -> int:
     return label if which == "own" else int((vectors @ vectors[label]).argmin())
 
 
-def _sections(
-    task: ActiveTask, plan: ActivePlan, curves: dict[tuple[str, str], list[list[Curve]]]
-) -> dict[str, Any]:
-    def rows(metric: str, key: tuple[str, str], values: np.ndarray, **extra: str) -> list[Row]:
-        """`values` is (labels, stops)."""
-        stops = [len(task.pool)] if key[0] in CEILINGS else plan.queries
-        keys = {"protocol": "plain", "labels": "unseen", "prior": key[1], **extra}
-        return [
-            Estimate.of_samples(column).row(metric, key[0], **keys, queries=stop)
-            for stop, column in zip(stops, values.T, strict=True)
-        ]
+def _sections(task: ActiveTask, plan: ActivePlan, curves: dict[Job, list[list[Curve]]]) -> dict[str, Any]:
+    def stops(key: Job) -> Sequence[int]:
+        return [len(task.pool)] if key[0] in CEILINGS else plan.queries
 
-    def by_label(key: tuple[str, str], measure: Any) -> np.ndarray:
+    def by_label(key: Job, measure: Any) -> np.ndarray:
         return np.array([np.mean([measure(curve) for curve in runs], axis=0) for runs in curves[key]])
 
     def yes_shares(curve: Curve) -> list[float]:
@@ -199,25 +222,20 @@ def _sections(
 
     precisions = {key: by_label(key, lambda curve: curve.precisions) for key in curves}
     asking = [key for key in curves if key[0] not in CEILINGS]
-    baselines = {
-        key: ("random", "none" if key[1] == "none" else "costa") for key in asking if key[0] != "random"
-    }
     return {
-        "results": [row for key in curves for row in rows("mAP", key, precisions[key])],
-        "differences": [
-            row
-            for key, baseline in baselines.items()
-            if baseline in curves
-            for row in rows("mAP", key, precisions[key] - precisions[baseline], minus=" ".join(baseline))
-        ],
+        "results": [row for key in curves for row in _rows("mAP", key, stops(key), precisions[key])],
         "balance": [
-            r for key in asking for r in rows("yes_share", key, by_label(key, yes_shares)) if r["queries"]
+            r
+            for key in asking
+            for r in _rows("yes_share", key, stops(key), by_label(key, yes_shares))
+            if r["queries"]
         ],
         "per_label": [
             {
                 "method": method,
                 "prior": prior,
-                "AP": dict(zip(task.names, values.round(4).tolist(), strict=True)),
+                "AP": dict(zip(task.names, values.round(6).tolist(), strict=True)),
+                "queries": list(stops((method, prior))),
             }
             for (method, prior), values in precisions.items()
         ],
@@ -233,10 +251,26 @@ def _sections(
             if method == "default" or (method, prior) == ("mcle", "costa")
             for name, runs in zip(task.names, curves[method, prior], strict=True)
         ],
-        "setting": {
-            "pool": len(task.pool),
-            "test": len(task.test),
-            "batch": plan.batch,
-            "seed": plan.seed,
-        },
     }
+
+
+def _differences(per_label: Sequence[Row]) -> Iterator[Row]:
+    """From `random`, paired by label, at the counts of answers that both were scored at."""
+    entries = {(entry["method"], entry["prior"]): entry for entry in per_label if "queries" in entry}
+    for (method, prior), entry in entries.items():
+        baseline = ("random", "none" if prior == "none" else "costa")
+        if method not in ("random", *CEILINGS) and (other := entries.get(baseline)):
+            stops, *columns = np.intersect1d(entry["queries"], other["queries"], return_indices=True)
+            ours, theirs = (
+                np.array(list(e["AP"].values()))[:, c] for e, c in zip((entry, other), columns, strict=True)
+            )
+            yield from _rows("mAP", (method, prior), stops.tolist(), ours - theirs, minus=" ".join(baseline))
+
+
+def _rows(metric: str, job: Job, stops: Sequence[int], values: np.ndarray, **extra: str) -> list[Row]:
+    """`values` is (labels, stops)."""
+    keys = {"protocol": "plain", "labels": "unseen", "prior": job[1], **extra}
+    return [
+        Estimate.of_samples(column).row(metric, job[0], **keys, queries=stop)
+        for stop, column in zip(stops, values.T, strict=True)
+    ]

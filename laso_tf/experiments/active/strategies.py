@@ -8,13 +8,14 @@ import numpy as np
 import scipy.special
 
 from laso_tf.data.labels import PRESENT, UNKNOWN
+from laso_tf.experiments import user_methods
 from laso_tf.experiments.active.learners import NOISE, Gp, Learner, Svm
 
 Model = TypeVar("Model", bound=Learner)
-BURN_IN = 10
-OUTPUTS = 200
+BURN_IN = 10  # MCLE's first questions, which all come from F+.
+OUTPUTS = 200  # The images whose change GP EMOC averages.
 BETA = 2.0  # A cluster's label is admissible if it errs at most this many times as much as the other might.
-BATCH, CANDIDATES, ALTERNATIONS = 10, 300, 4
+BATCH, CANDIDATES, ALTERNATIONS = 10, 300, 4  # BBAL's.
 
 
 class Strategy(abc.ABC, Generic[Model]):
@@ -64,6 +65,18 @@ class MarginZone(Strategy[Learner]):
 
     def _choose(self, count: int, closed: np.ndarray) -> np.ndarray:
         return self._best(-np.abs(self.learner.scores), count, closed)
+
+
+class ByFunction(Strategy[Svm]):
+    """A user's rule: `function(vectors, answers, scores)` gives each image's utility, and the highest are asked."""
+
+    def __init__(self, function: user_methods.UserMethod, learner: Svm, rng: np.random.Generator) -> None:
+        super().__init__(learner, rng)
+        self._function = function
+
+    def _choose(self, count: int, closed: np.ndarray) -> np.ndarray:
+        known = (self.learner.vectors.pool, self.learner.answers, self.learner.scores)
+        return self._best(user_methods.checked(self._function, closed.shape, *known), count, closed)
 
 
 class Mcle(Strategy[Learner]):

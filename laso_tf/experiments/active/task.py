@@ -23,6 +23,8 @@ from laso_tf.features import Features, unit
 from laso_tf.learning import constants, guesses
 from laso_tf.learning.detectors import Detectors
 from laso_tf.learning.sample import Sample
+from laso_tf.runs import results
+from laso_tf.runs.feature_array import backbone_of
 from laso_tf.runs.run import Run
 from laso_tf.tagging import teaching
 
@@ -53,7 +55,7 @@ class ActiveTask:
     def __init__(self, run: Run, store: FeatureStore, inputs: ActiveInputs) -> None:
         if not run.unseen:
             raise UserError(f"{run.path} has no unseen labels to learn. Train with --unseen=LABEL,LABEL.")
-        self.inputs, self.extractor = inputs, Extractor(run.backbone, store)
+        self.run, self.store, self.inputs, self.extractor = run, store, inputs, run.extractor(store)
         parts = run.partition(inputs.data)
         size = len(parts.training)
         rows = np.sort(np.random.default_rng(0).permutation(size)[: min(USUAL_POOL, size // 2)])
@@ -89,6 +91,13 @@ class ActiveTask:
                 f"{len(self.names)} labels the `examples` prior is no prior at all. Give --examples, or another --pool."
             )
         self._external = Run.open(inputs.external_run) if inputs.external_run else None
+
+    @property
+    def fingerprint(self) -> str:
+        """Of the run, the pool and the co-occurrence counts, which all methods' results rest on."""
+        return results.fingerprint(
+            [self.run.fingerprint, list(self.pool.ids), self._cooccurrence.counts.tolist()]
+        )
 
     @property
     def prior_names(self) -> list[str]:
@@ -132,26 +141,30 @@ class ActiveTask:
 
     def guess(self, label: int) -> Detectors:
         """What the product makes of the label's name, with SigLIP as its teacher."""
-        direction = text.directions([(self.names[label], "")], self.extractor.store)[0]
+        direction = text.directions([(self.names[label], "")], self.store)[0]
         return guesses.from_name(direction, self.sample, self._teacher)
 
     @functools.cached_property
     def sample(self) -> Sample:
         """As `laso label` makes it from the pool alone."""
-        return self._sample(self.extractor)
+        return self._sample(backbone_of(self.extractor))
 
     @functools.cached_property
     def pool_features(self) -> Features:
-        return self.extractor.features(self.pool.images, patches=True).refuse_unreadable().features
+        return (
+            backbone_of(self.extractor).features(self.pool.images, patches=True).refuse_unreadable().features
+        )
 
     @functools.cached_property
     def test_features(self) -> Features:
-        return self.extractor.features(self.test.images, patches=True).refuse_unreadable().features
+        return (
+            backbone_of(self.extractor).features(self.test.images, patches=True).refuse_unreadable().features
+        )
 
     @functools.cached_property
     def _teacher(self) -> Sample | None:
-        is_own = self.extractor.backbone.reads_text
-        return None if is_own else self._sample(Extractor(text.SIGLIP, self.extractor.store))
+        is_own = backbone_of(self.extractor).backbone.reads_text
+        return None if is_own else self._sample(Extractor(text.SIGLIP, self.store))
 
     def _sample(self, extractor: Extractor) -> Sample:
         images = teaching.read_sample(self.pool.images, extractor, with_names=False)
@@ -171,7 +184,7 @@ class ActiveTask:
 
     @functools.cached_property
     def _imagenet(self) -> tuple[Classifiers, np.ndarray]:
-        return priors.of_imagenet(self.pool.images, self.test.images, self.extractor.store)
+        return priors.of_imagenet(self.pool.images, self.test.images, self.store)
 
     @functools.cached_property
     def _other_run(self) -> Classifiers:
@@ -181,7 +194,7 @@ class ActiveTask:
         kept = [column for column, name in enumerate(run.seen) if name not in self.names]
         if not kept:
             raise UserError(f"{run.path} knows only the labels to be learned. Give another --external_run.")
-        extractor = Extractor(run.backbone, self.extractor.store)
+        extractor = run.extractor(self.store)
         features = (run.heads.embed(extractor.vectors(split.images)) for split in (self.pool, self.test))
         return Classifiers(
             [run.seen[c] for c in kept], *(run.heads.classifier.logits(f)[:, kept] for f in features)

@@ -12,6 +12,7 @@ from laso_tf.data import pairs
 from laso_tf.data.labels import OPERATIONS, PRESENT, UNKNOWN, combine
 from laso_tf.experiments.fewshot.task import Task
 from laso_tf.operators import forms
+from laso_tf.runs.feature_array import backbone_of
 
 VIEWS = 8
 MIXUP_ALPHA = 1.0
@@ -54,7 +55,7 @@ def image_views(task: Task, rows: np.ndarray, count: int, rng: np.random.Generat
     """Crops, turns and flips of the images, passed through the backbone."""
     episode = task.training.take(rows)
     vectors = np.concatenate(
-        [task.extractor.augmented(view).vectors(episode.images) for view in range(VIEWS)]
+        [backbone_of(task.extractor).augmented(view).vectors(episode.images) for view in range(VIEWS)]
     )
     views = Samples.of(task.run.heads.embed(vectors), np.tile(episode.labels, (VIEWS, 1)))
     return views.take(rng.integers(len(vectors), size=count))

@@ -8,9 +8,11 @@ import numpy as np
 
 from laso_tf.data.labels import ABSENT, PRESENT, UNKNOWN
 from laso_tf.evaluation import logistic
+from laso_tf.experiments import user_methods
 from laso_tf.experiments.fewshot import augmentations
 from laso_tf.experiments.fewshot.task import Task
 from laso_tf.features import unit
+from laso_tf.runs.feature_array import backbone_of
 from laso_tf.tagging import stream, teaching
 
 UNIONS_PER_EXAMPLE = 4
@@ -63,11 +65,17 @@ def with_unions(task: Task, rows: np.ndarray) -> Prediction:
     return Prediction(logits, logits >= 0)
 
 
+def of_user(function: user_methods.UserMethod, task: Task, rows: np.ndarray) -> Prediction:
+    """`function(vectors, labels, queries)` gives the queries' (images, labels) scores."""
+    shape = (len(task.test), len(task.names))
+    return Prediction(user_methods.checked(function, shape, *task.episode(rows), task.test_vectors))
+
+
 def as_teach(
     task: Task, rows: np.ndarray, names: str = "check", unlabelled: bool = True, run: bool = True
 ) -> Prediction:
     """`teach` and then `tag`. With `run` it is on the run's backbone, and otherwise on the default one."""
-    episode, store = task.training.take(rows), task.extractor.store
+    episode, extractor = task.training.take(rows), backbone_of(task.extractor)
     examples = {
         name: {
             image: value == PRESENT
@@ -81,12 +89,12 @@ def as_teach(
     tagger = teaching.teach(
         examples,
         unlabelled=task.training.images if unlabelled else None,
-        backbone=task.extractor.backbone if run else None,
+        backbone=extractor.backbone if run else None,
         names=names,
-        store=store,
+        store=extractor.store,
     )
     scores = np.array(
-        [list(tags.scores.values()) for tags in stream.tag(tagger, task.test.images, store=store)]
+        [list(tags.scores.values()) for tags in stream.tag(tagger, task.test.images, store=extractor.store)]
     )
     return Prediction(scores, scores >= tagger.thresholds)
 

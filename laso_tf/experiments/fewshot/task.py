@@ -6,13 +6,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from laso_tf.backbones.extractor import Extractor
 from laso_tf.data import episodes as episode_files
 from laso_tf.data.episodes import Episodes
 from laso_tf.data.split import Split, hold_out
 from laso_tf.evaluation import protocols
 from laso_tf.evaluation.precision import Counts, average_precision
 from laso_tf.features import unit
+from laso_tf.runs.feature_array import Source
 from laso_tf.runs.partition import Partition, stand_in_labels
 from laso_tf.runs.run import Run
 
@@ -22,13 +22,13 @@ class Task:
     """A method may read `training`'s images, but its labels only in the rows of the episode at hand.
 
     Attributes:
-        run, extractor: the run, and the source of its backbone's features.
+        run, extractor: the run, and the source of its vectors.
         names: the new labels, which are the label columns of `training` and `test`.
         episodes: rows of `training`.
     """
 
     run: Run
-    extractor: Extractor
+    extractor: Source
     names: list[str]
     training: Split
     test: Split
@@ -68,13 +68,13 @@ class Task:
         return np.column_stack([protocols.image_weights(p, self.test.labels) for p in protocols.PROTOCOLS])
 
 
-def unseen_task(run: Run, parts: Partition, extractor: Extractor, episodes: Episodes) -> Task:
+def unseen_task(run: Run, parts: Partition, extractor: Source, episodes: Episodes) -> Task:
     """The benchmark itself: the unseen labels, tested on the evaluation images."""
     training, test = (split.with_labels(parts.unseen) for split in (parts.training, parts.evaluation))
     return Task(run, extractor, run.unseen, training, test, episodes)
 
 
-def practice_task(run: Run, parts: Partition, extractor: Extractor, shots: Sequence[int], count: int) -> Task:
+def practice_task(run: Run, parts: Partition, extractor: Source, shots: Sequence[int], count: int) -> Task:
     """A task to choose settings on: some seen labels play new ones, and it has training images only."""
     labels = stand_in_labels(parts.seen_training.labels)
     training, test = hold_out(parts.seen_training.with_labels(labels), 0.5, seed=0)

@@ -7,6 +7,7 @@ from laso_tf import progress, storage
 from laso_tf.errors import UserError
 from laso_tf.experiments.active.benchmark import CEILINGS, DEFAULTS
 from laso_tf.experiments.report import charts
+from laso_tf.experiments.report.paper_tables import has_met_labels
 from laso_tf.experiments.report.tables import PAPER, cell, pivot
 from laso_tf.pages import thumbnail_url
 from laso_tf.runs import results
@@ -71,7 +72,7 @@ def section(run: Run) -> dict[str, Any] | None:
         progress.note(f"The report leaves out the questions of {run.path}: {error}")
         strips = []
     shown = {"tables": [*tables(content), PUBLISHED], "charts": _charts(content), "strips": strips}
-    return shown | {"setting": content["setting"]}
+    return shown | {"setting": content["setting"], "has_siglip": any(map(has_met_labels, content["results"]))}
 
 
 def _charts(content: dict[str, Any]) -> dict[str, str]:

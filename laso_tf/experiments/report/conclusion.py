@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from laso_tf.experiments.report.paper_tables import Experiment, principal
+from laso_tf.experiments.active.benchmark import CEILINGS
+from laso_tf.experiments.report.paper_tables import Experiment, has_met_labels, principal
 from laso_tf.experiments.report.tables import cell, pivot
 from laso_tf.runs import results
 from laso_tf.runs.results import Estimate, Row, select
@@ -108,14 +109,16 @@ def _best(rows: Sequence[Row], differences: Sequence[Row]) -> str:
 
 def _fewshot(experiment: Experiment) -> Iterator[str]:
     for content in experiment.files(results.FEWSHOT)[:1]:
-        rows = select(content["results"], metric="mAP", protocol="plain")
+        rows = [
+            r for r in select(content["results"], metric="mAP", protocol="plain") if not has_met_labels(r)
+        ]
         for shots in dict.fromkeys(row["shots"] for row in rows):
             yield f"in {shots}-shot learning, {_best(select(rows, shots=shots), content['differences'])}"
 
 
 def _active(experiment: Experiment) -> Iterator[str]:
     for content in experiment.files(results.ACTIVE)[:1]:
-        if rows := [row for row in content["results"] if not row["method"].startswith("all_labels")]:
+        if rows := [r for r in content["results"] if r["method"] not in CEILINGS and not has_met_labels(r)]:
             last = max(row["queries"] for row in rows)
             yield f"after {last} answers, {_best(select(rows, queries=last), content['differences'])}"
 
@@ -142,8 +145,7 @@ def _jackknives(experiment: Experiment, keys: dict[str, str]) -> list[np.ndarray
 
 def _fewshot_differences(ours: Experiment, theirs: Experiment) -> Iterator[Row]:
     for a, b in zip(ours.files(results.FEWSHOT)[:1], theirs.files(results.FEWSHOT)[:1], strict=False):
-        for row in a["results"] if a.get("episodes") and a["episodes"] == b.get("episodes") else ():
-            keys = {key: row[key] for key in ("metric", "method", "labels", "protocol", "shots")}
-            for other in select(b["results"], **keys):
-                if "by_episode" in row and "by_episode" in other:
-                    yield Estimate.of_samples(np.subtract(row["by_episode"], other["by_episode"])).row(**keys)
+        for row in (row for row in a["results"] if "by_episode" in row):
+            keys = results.keys_of(row)
+            for other in select(b["results"], **keys):  # The keys include the episodes' fingerprint.
+                yield Estimate.of_samples(np.subtract(row["by_episode"], other["by_episode"])).row(**keys)

@@ -10,6 +10,7 @@ from typing import Any
 from laso_tf import storage
 from laso_tf.data.labels import OPERATIONS
 from laso_tf.evaluation.protocols import PROTOCOLS, RANKS
+from laso_tf.experiments.fewshot.learners import WITH_SIGLIP
 from laso_tf.experiments.report import published
 from laso_tf.experiments.report.tables import PAPER, cell, pivot
 from laso_tf.runs import results
@@ -40,17 +41,13 @@ class Experiment:
         """The evaluation's rows. `learned` ones are means over the seeds, with the interval across those."""
         by_keys = collections.defaultdict(list)
         for row in (row for content in self.evaluations for row in content["results"]):
-            by_keys[tuple(_keys(row).values())].append(row)
+            by_keys[tuple(results.keys_of(row).values())].append(row)
         return [
-            Estimate.of_samples([row["value"] for row in rows]).row(**_keys(rows[0]))
+            Estimate.of_samples([row["value"] for row in rows]).row(**results.keys_of(rows[0]))
             if len(rows) > 1 and (rows[0]["method"] == "learned" or self.runs[0].config.joint)
             else rows[0]
             for rows in by_keys.values()
         ]
-
-
-def _keys(row: Row) -> Row:
-    return {key: value for key, value in row.items() if key not in ("value", "ci95", "jackknife")}
 
 
 def group(runs: Sequence[Run]) -> list[Experiment]:
@@ -67,6 +64,15 @@ def group(runs: Sequence[Run]) -> list[Experiment]:
             Experiment(f"{name} (+{len(members) - 1} seeds)" if members[1:] else name, members)
         )
     return experiments
+
+
+def has_met_labels(row: Row) -> bool:
+    """Whether a figure draws on SigLIP, whose pretraining covers the labels that the papers call unseen."""
+    # In older results, whose rows name no episodes, those methods were on the run's backbone alone.
+    is_recent = "episodes" in row or "minus" in row
+    return (
+        (row["method"] in WITH_SIGLIP and is_recent) if "shots" in row else row.get("prior") == "siglip_name"
+    )
 
 
 def principal(experiments: Sequence[Experiment]) -> list[Experiment]:
@@ -219,14 +225,21 @@ def _diversity(experiments: Sequence[Experiment]) -> Table:
 def _fewshot(experiment: Experiment) -> Iterator[Table]:
     for content in experiment.files(results.FEWSHOT)[:1]:
         across = ["protocol", "shots"]
-        rows = select(content["results"], metric="mAP")
+        rows = [row for row in select(content["results"], metric="mAP") if not has_met_labels(row)]
         table = pivot(f"Table 5: few-shot mAP on unseen labels, {experiment.name}", rows, ["method"], across)
         if paper := published.FEWSHOT.get(published.benchmark_of(experiment.runs[0])):
             table.header.extend(["paper 1-shot", "paper 5-shot"])
             for line in table.lines:
                 line.extend(paper.get(line[0], {}).get(shots, "") for shots in ("1", "5"))
         yield table
-        differences = select(content["differences"], metric="mAP")
+        met = [row for row in select(content["results"], metric="mAP") if has_met_labels(row)]
+        yield pivot(
+            f"Few-shot mAP with SigLIP, to which no label is unseen, {experiment.name}",
+            met,
+            ["method"],
+            across,
+        )
+        differences = [row for row in select(content["differences"], metric="mAP") if not has_met_labels(row)]
         yield pivot(
             f"Paired differences in few-shot mAP, {experiment.name}", differences, ["method", "minus"], across
         )

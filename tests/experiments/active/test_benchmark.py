@@ -1,3 +1,4 @@
+import dataclasses
 import shutil
 
 import numpy as np
@@ -20,7 +21,9 @@ def content(trained_run, tmp_path_factory):
     related.write_text(f"{related.read_text()}cyan disc,cyan ring\n")
     inputs = ActiveInputs(related=str(related), external_run=trained_run.path, downloads=False)
     return benchmark.benchmark(
-        ActiveTask(trained_run, FeatureStore(), inputs), benchmark.ActivePlan(queries=[0, 10, 150])
+        ActiveTask(trained_run, FeatureStore(), inputs),
+        benchmark.ActivePlan(queries=[0, 10, 150]),
+        str(related.with_name("active.json")),
     )
 
 
@@ -40,12 +43,39 @@ def test_every_order_of_the_whole_pool_ends_at_the_same_svm(content):
         assert row["value"] == pytest.approx(ceiling["value"], abs=0.02)
 
 
-def test_no_prior_reads_the_pools_labels(trained_run):
-    made = [ActiveTask(trained_run, FeatureStore(), ActiveInputs(downloads=False)) for _ in range(2)]
-    made[1].pool.labels[:] = 1 - made[1].pool.labels
-    assert not set(made[0].pool.ids) & set(made[0]._outside.ids)
-    for name in made[0].prior_names:
-        np.testing.assert_array_equal(*(s.prior(name, 0, np.random.default_rng(0)).test for s in made))
+@pytest.mark.parametrize("in_pool", [True, False])
+def test_priors_depend_on_the_labels_outside_the_pool_and_on_no_others(trained_run, monkeypatch, in_pool):
+    """Labels are changed in the data, before anything is made of them. Those outside show that it would tell."""
+    parts, inputs = trained_run.partition(), ActiveInputs(external_run=trained_run.path, downloads=False)
+    first = ActiveTask(trained_run, FeatureStore(), inputs)
+    rows = np.flatnonzero(np.isin(parts.training.ids, first.pool.ids) == in_pool)
+    labels = parts.training.labels.copy()
+    labels[rows] = labels[np.roll(rows, 1)][:, ::-1]
+    changed = dataclasses.replace(parts, training=dataclasses.replace(parts.training, labels=labels))
+    monkeypatch.setattr(Run, "partition", lambda *_: changed)
+    second = ActiveTask(trained_run, FeatureStore(), inputs)
+    for name in "costa", "examples", "external_costa":
+        scores = [task.prior(name, 0, np.random.default_rng(0)).test for task in (first, second)]
+        assert np.array_equal(*scores) == in_pool
+
+
+def test_running_one_method_keeps_the_others_and_refuses_to_mix_other_flags(trained_run, tmp_path):
+    task, path = (
+        ActiveTask(trained_run, FeatureStore(), ActiveInputs(downloads=False)),
+        str(tmp_path / "a.json"),
+    )
+
+    def run(methods, output=path, **changes):
+        benchmark.benchmark(task, benchmark.ActivePlan(methods, [0, 5], **changes), output)
+        return {name: rows for name, rows in results.read(output).items() if name != "times"}
+
+    run(["f_plus"])
+    run(["random"])
+    in_turns = run(["random"])
+    assert in_turns == run(["f_plus", "random"], str(tmp_path / "together.json")) and in_turns["differences"]
+    with pytest.raises(UserError, match="also holds results of random, which were measured with other flags"):
+        run(["f_plus"], seed=1)
+    assert results.read(path)["results"] == in_turns["results"]
 
 
 def test_labels_with_no_example_outside_the_pool_are_named(trained_run, tmp_path, capsys):
@@ -61,7 +91,7 @@ def test_refusals(trained_run, tmp_path):
     with pytest.raises(UserError, match="leave 20 or more"):
         ActiveTask(trained_run, FeatureStore(), ActiveInputs(pool=str(tmp_path / "all.txt")))
     with pytest.raises(UserError, match="no method 'best'"):
-        benchmark.ActivePlan(["best"])
+        benchmark.benchmark(None, benchmark.ActivePlan(["best"]), str(tmp_path / "active.json"))
 
 
 def test_the_report_draws_it(trained_run, content, tmp_path):
