@@ -12,6 +12,7 @@ from laso_tf.data import listing
 from laso_tf.data.locator import ImageFolder
 from laso_tf.data.options import ReadOptions
 from laso_tf.data.readers.document import Document
+from laso_tf.data.split import UNASSIGNED, split_named
 
 _ANSWERS = {
     **dict.fromkeys(["yes", "true", "1", "present", "ja", "oui", "sí"], True),
@@ -108,6 +109,12 @@ class Source:
         return [
             Document(self.folder.path, name.replace(os.sep, "/"), self.options.encoding) for name in names
         ]
+
+    def split_called(self, name: str) -> str | None:
+        """The split that a field of the source names, with a note if that is none of ours."""
+        if not (split := split_named(name)) and name.lower() not in (*UNASSIGNED, "default"):
+            self.note(f"{name!r} is not train, validation or test, so it gives its images no split.")
+        return split
 
     def note(self, message: str) -> None:
         if message not in self.notes:

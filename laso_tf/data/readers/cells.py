@@ -27,6 +27,8 @@ _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?"
 _PRINTED = re.compile(
     r"(?:array\(|tensor\()?[\[({]((?:[-+.,e\d\s]|True|False)*)[\])}](?:(?:, dtype=[\w.]+)?\))?"
 )
+_NUMPY_SCALAR = re.compile(r"np\.(?:(True|False)_|\w+\(([^()]+)\))")
+_STRUCTURE = re.compile(r"\{.*:|\[\s*[\[{]", re.DOTALL)
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 _QUOTED = r"'(?:[^'\\\n]|\\.)*'" + r'|"(?:[^"\\\n]|\\.)*"'
 _QUOTED_LIST = re.compile(rf"[\[({{]\s*(?:(?:{_QUOTED})[\s,;]*)+[\])}}]")
@@ -139,6 +141,8 @@ def split_labels(cell: str, separator: str) -> list[str]:
 
 def bracketed(cell: str) -> list[str] | None:
     """A list as JSON, Python, NumPy or a person writes it; None if the cell is not one."""
+    if cell.startswith(("[", "(")):
+        cell = _NUMPY_SCALAR.sub(lambda found: found[1] or found[2], cell)
     if printed := _PRINTED.fullmatch(cell):
         items = printed[1].replace(",", " ").split()
         if "[" in cell or len(items) != 1:  # `(1)` is a name.
@@ -162,6 +166,9 @@ def bracketed(cell: str) -> list[str] | None:
 def labels_of_json(value: Any) -> list[str]:
     """A name, a list of names, or Label Studio's results in place of either."""
     items = value if isinstance(value, list) else [value]
+    if isinstance(value, str):  # A vector that was turned into text.
+        parts = re.split(r"[\s,;|]+", value.strip("[]() "))
+        items = parts if len(parts) > 1 and all(map(_is_vector_item, parts)) else items
     if any(isinstance(item, dict) and not labels_in(item) for item in items):
         raise TypeError("an object where a label belongs")
     return [
@@ -178,6 +185,11 @@ def choose_separator(cells: Collection[str], plural: bool, row_per_label: bool) 
         row_per_label: whether images are given further labels on further rows.
     """
     cells = sorted(cell for cell in cells if bracketed(cell) is None)
+    if structure := next(filter(_STRUCTURE.match, cells), None):
+        raise AmbiguousCells(
+            f"{structure[:80]!r} is no list of labels. Name another column with --label_columns, or save the rows "
+            "as JSON Lines. --label_separator=none takes such a cell as one name."
+        )
     if (
         len(cells) > 1
         and len(set(map(len, cells))) == 1

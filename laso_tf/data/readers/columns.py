@@ -71,7 +71,9 @@ def assign(grid: Grid, source: Source, has_names: bool = False) -> Columns:
         raise grid.file.error("--label_columns names the column of images. Name the columns of labels.")
     columns = Columns(boxes=sum(bool(_BOX.fullmatch(name)) for name in words) > 1)
     for index in values.keys() - chosen:
-        if _is_split(grid.header[index], set(values[index])):
+        # With no header, AutoML's splits come before the image, and its labels after.
+        leads = not grid.layout.header_line and index < grid.layout.image_column < len(words) - 1
+        if _is_split("split" if leads else grid.header[index], set(values[index])):
             columns.split = index
     if not (has_names or source.options.label_separator) and (
         answers := _answers(grid, values, columns.split)
@@ -120,6 +122,8 @@ def _answers(grid: Grid, values: dict[int, collections.Counter[str]], split: int
 
 
 def _is_verdict(header: str, values: collections.Counter[str]) -> bool:
+    if header == "score":  # It may as well be a rating.
+        return any(values) and all(re.fullmatch(r"[01]?|0?[.,]\d+", truth(cell)) for cell in values)
     if _CONFIDENCE.fullmatch(header) and any(re.search(r"\d", cell) for cell in values):
         return True
     return bool(_VERDICT.fullmatch(header) or _CONFIDENCE.fullmatch(header)) and _is_flag(values)
@@ -136,12 +140,9 @@ def is_bookkeeping(header: str) -> bool:
 
 def _is_split(header: str, cells: set[str]) -> bool:
     splits = {split_of(cell, header) for cell in cells if cell.lower() not in UNASSIGNED}
-    is_automl = "unassigned" in map(str.lower, cells)
     if _SPLIT.fullmatch(word(header)):
-        return bool(splits - {None}) or is_automl
-    return (
-        (len(splits) > 1 or (is_automl and not header)) and None not in splits and not promises_names(header)
-    )
+        return bool(splits - {None}) or "unassigned" in map(str.lower, cells)
+    return len(splits) > 1 and None not in splits and not promises_names(header)
 
 
 def _may_hold_labels(grid: Grid, index: int, values: collections.Counter[str]) -> bool:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from laso_tf.data.readers.annotations import Annotations, Entry, Source
 from laso_tf.data.readers.document import Document
-from laso_tf.data.split import split_named
 
 SUFFIXES: tuple[str, ...] = (".xml",)
 
@@ -28,6 +27,6 @@ def read(files: Sequence[Document], source: Source) -> Annotations:
             present = {shape.get("label", "").strip() for shape in image}
             subset = image.get("subset", "")
             annotations.entries.append(
-                Entry([name], file, tuple(present), split=split_named(subset), folder=subset or None)
+                Entry([name], file, tuple(present), split=source.split_called(subset), folder=subset or None)
             )
     return annotations

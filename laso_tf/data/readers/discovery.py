@@ -47,6 +47,7 @@ READERS: dict[str, Reader] = {
 _WORKBOOKS = (".xlsx", ".xls", ".ods", ".numbers")
 _ARCHIVES = (".zip", ".tar", ".gz", ".tgz", ".7z", ".rar")
 _ANNOTATION_SUFFIXES = (".json", ".jsonl", ".ndjson", ".xml", ".csv", ".tsv", *_WORKBOOKS)
+_ALBUM_KEYS = {"title", "description", "access", "date", "location", "geoData"}
 _KNOWN = (
     "COCO, LVIS, Label Studio, labelme, VIA, Vertex AI, CVAT, Pascal VOC, YOLO, CelebA, a table, "
     'or JSON Lines such as {"image": "a.jpg", "labels": ["cat"]}'
@@ -117,8 +118,8 @@ def _read_folder(source: Source) -> Annotations:
         raise UserError(f"{source.folder.path} holds no file in the format {format}. Check --format.")
 
     # A file that was meant to give the labels must not be passed over for the names of folders.
-    if any(file.suffix == ".json" and '"photoTakenTime"' in file.head() for file in files):
-        files = [file for file in files if file.suffix != ".json"]  # Google Takeout, which has no labels.
+    if any(map(_is_from_takeout, files)):
+        files = [file for file in files if file.suffix != ".json"]
     suspects = [file for file in files if file.suffix in _ANNOTATION_SUFFIXES and not _is_sidecar(file)]
     if suspects and (
         source.images is not source.folder or not any(map(listing.has_image_suffix, source.folder.files))
@@ -139,6 +140,13 @@ def _recognised(reader: Reader, files: Sequence[Document], source: Source) -> li
 
 def _is_our_own(file: Document) -> bool:
     return file.basename == MANIFEST and is_dataset(os.path.dirname(file.path))
+
+
+def _is_from_takeout(file: Document) -> bool:
+    """Google Takeout describes each photo and album in a JSON file, and gives no labels."""
+    if file.suffix != ".json" or not isinstance(file.json, dict):
+        return False
+    return "photoTakenTime" in file.json or ("title" in file.json and file.json.keys() <= _ALBUM_KEYS)
 
 
 def _is_sidecar(file: Document) -> bool:

@@ -13,7 +13,6 @@ from laso_tf.data.readers import cells, columns
 from laso_tf.data.readers.annotations import Annotations, Entry, Source, scalar, yes_or_no
 from laso_tf.data.readers.document import Document
 from laso_tf.data.readers.grid import word
-from laso_tf.data.split import split_named
 
 SUFFIXES: tuple[str, ...] = (".jsonl", ".ndjson", ".json")
 
@@ -33,7 +32,8 @@ def recognises(file: Document, source: Source) -> bool:
     items = [first, *(item for item in objects if isinstance(item, dict))]
     keys = source.options.label_columns or (*_LABEL_KEYS, *_OBJECT_LISTS)
     # A lone object with some switch in it is a photo's sidecar or a setting.
-    return any(_key(item, keys) for item in items) or (len(items) > 1 and bool(_questions(items)))
+    is_lone = file.suffix == ".json" and isinstance(file.json, dict)
+    return any(_key(item, keys) for item in items) or (not is_lone and bool(_questions(items)))
 
 
 def read(files: Sequence[Document], source: Source) -> Annotations:
@@ -52,6 +52,7 @@ def read(files: Sequence[Document], source: Source) -> Annotations:
         for place, item in items:
             try:
                 entries.append(_entry(item, file, [key for key in chosen if key not in questions], questions))
+                entries[-1].split = source.split_called(str(item.get("split") or ""))
                 confidence = item.get("confidence")
                 verdicts.append(
                     "1" if confidence is None else cells.verdict(scalar(confidence), source.options)
@@ -74,7 +75,6 @@ def read(files: Sequence[Document], source: Source) -> Annotations:
 
 def _entry(item: dict[str, Any], file: Document, chosen: Sequence[str], questions: Sequence[str]) -> Entry:
     entry = Entry([scalar(item[_key(item, _IMAGE_KEYS) or "image"])], file, is_list=False)
-    entry.split = split_named(str(item.get("split", "")))
     entry.answer({key: item.get(key) for key in questions})
     for key in chosen or [_key(item, (*_LABEL_KEYS, *_OBJECT_LISTS)) or "labels"]:
         if (value := item.get(key)) is None:

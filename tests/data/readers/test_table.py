@@ -159,6 +159,13 @@ def test_a_split_column_is_kept_and_a_train_is_a_label(folder):
         ('image,labels\na.jpg,"[0.1, 0.8]"\n', "min_confidence", 0.5, {"1"}),
         ("image,labels\na.jpg,-1 1 0\n", "unknown_value", "-1", {"1"}),
         ("image,labels\na.jpg,011\nb.jpg,100\n", "label_separator", "none", {"011"}),
+        ("image,label,score\na.jpg,cat,0.9\na.jpg,dog,0.02\n", "min_confidence", 0.5, {"cat"}),
+        (
+            'image,labels\na.jpg,"{""animal"":1,""b"":[]}"\n',
+            "label_separator",
+            "none",
+            {'{"animal":1,"b":[]}'},
+        ),
         ("Datei,Tier\na.jpg,Bär\n".encode("cp1252"), "encoding", "cp1252", {"Bär"}),
         ("image\tlabel\na.jpg\t猫\n".encode("utf-16"), "encoding", "utf-16", {"猫"}),
         ("image,label\na.jpg,cat\n".encode("utf-16-le"), "encoding", "utf-16-le", {"cat"}),
@@ -189,6 +196,7 @@ def test_the_image_column_can_be_named(folder):
         (FLAGS.partition("\n")[2], "no header"),
         ("image,labels\na.jpg,0 1 1\nb.jpg,0 1 0\nc.jpg,1 0\n", "c.jpg: 2 value"),
         ('image,labels,note\na.jpg,"a "big" cat",x\n', "line 2: not valid CSV"),
+        ("TRAIN,a.jpg,cat\nb.jpg,dog\nTEST,c.jpg,dog\n", "line 2: 'b.jpg' is no split"),
         (LISTS.replace("cat", '"cat'), "line 2: not valid CSV"),
         ("image,label,split\na.jpg,cat,train\nb.jpg,cat,tset\n", "line 3: 'tset' is no split"),
     ],
@@ -239,6 +247,7 @@ def test_a_title_that_reads_like_a_header(folder):
         '"[{}, {}, {}]"',
         "[{} {} {}]",
         "[{}. {}. {}.]",
+        '"[np.int64({}), np.int64({}), np.int64({})]"',
         '"({}, {}, {})"',
         "{} {} {}",
         "{}.0 {}.0 {}.0",
@@ -285,6 +294,7 @@ def test_unassigned_is_no_split_and_no_label(folder):
     reading = read(folder, "UNASSIGNED,a.jpg,cat\nTEST,b.jpg,dog\n")
     assert (reading.labels, reading.splits) == (["cat", "dog"], {"train": ["a.jpg"], "test": ["b.jpg"]})
     assert "no split go to train: images/a.jpg" in reading.said
+    assert read(folder, "TRAIN,a.jpg,cat\n").labels == ["cat"]
 
 
 def test_a_small_file_with_only_the_classes_0_and_1_follows_the_other(folder):

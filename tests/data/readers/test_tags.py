@@ -43,6 +43,7 @@ def lines(folder, *items, **options):
         ({"objects": {"bbox": [[1, 1, 2, 2]] * 2, "categories": [0, 0]}}, {"objects": {"category": [0, 1]}}),
         ({"objects": [{"id": 7, "category": 0}]}, {"objects": [{"label": "0"}, {"label": "1"}]}),
         ({"labels": [1, 0]}, {"labels": [1.0, 1.0]}),
+        ({"labels": "1 0"}, {"labels": "[1, 1]"}),
         ({"labels": [True, False]}, {"labels": [True, True]}),
         ({"labels": {"0": True, "1": False}}, {"labels": {"0": 1, "1": 1}}),
         ({"id": 0, "0": "Yes", "1": "No"}, {"id": 1, "0": "Yes", "1": "Yes"}),
