@@ -11,7 +11,7 @@ import tensorflow as tf
 
 import laso_tf
 from laso_tf import progress
-from laso_tf.serving.export_tagger import export_tagger
+from laso_tf.serving.exports import export_tagger
 
 
 def main() -> None:

@@ -21,8 +21,7 @@ def main() -> None:
 
     source = folder.load(_TAGGER.value) if _TAGGER.value else Run.open(_RUN.value or "")
     quiet.load_tensorflow()
-    from laso_tf.serving.export_run import export_run
-    from laso_tf.serving.export_tagger import export_tagger
+    from laso_tf.serving.exports import export_run, export_tagger
 
     path = (
         export_run(source, _OUTPUT.value) if isinstance(source, Run) else export_tagger(source, _OUTPUT.value)

@@ -7,14 +7,22 @@ import pathlib
 import queue
 import sys
 import tempfile
-from typing import Any, Protocol
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol, TypeVar
 
 import google_crc32c
 import numpy as np
 
 from laso_tf import progress, quiet, storage
+from laso_tf.backbones.store import rounded
+from laso_tf.data.images import BadImage
 from laso_tf.errors import UserError
 
+Item = TypeVar("Item")
+Result = dict[str, np.ndarray] | str
+"""The backbone's outputs for one image, as the store keeps them, or the reason why there are none."""
+_LARGEST = 60_000  # Float16 ends at 65,504.
 _XML, _BIN, _CHECKSUM = "model.xml", "model.bin", "crc32c"
 _NVIDIA_DRIVERS = ("/dev/nvidiactl", "/usr/lib/wsl/lib/libcuda.so.1")
 _OTHER_DRIVERS = ("/dev/dxg", "/dev/kfd")
@@ -71,6 +79,37 @@ def key(engine: str, backbone: Network) -> str:
 
 def load(engine: str, backbone: Network, cache_folder: str) -> Engine:
     return OpenVinoEngine(backbone, cache_folder) if engine == "openvino" else TensorFlowEngine(backbone)
+
+
+class LazyEngine:
+    """Loads an engine the first time that it is called for, which takes seconds."""
+
+    def __init__(self, name: str, backbone: Network, cache_folder: str) -> None:
+        self._arguments, self._lock = (name, backbone, cache_folder), threading.Lock()
+        self._engine: Engine | None = None
+
+    def __call__(self) -> Engine:
+        with self._lock:
+            self._engine = self._engine or load(*self._arguments)
+            return self._engine
+
+
+def run_batch(engine: Engine, batch: Sequence[Item], load: Callable[[Item], np.ndarray]) -> list[Result]:
+    results: list[Result] = [""] * len(batch)
+    loaded = {}
+    for position, item in enumerate(batch):
+        try:
+            loaded[position] = load(item)
+        except (BadImage, OSError) as error:
+            results[position] = str(error)
+    if loaded:
+        outputs = engine(np.stack(list(loaded.values())))
+        for row, position in enumerate(loaded):
+            if all(np.abs(value[row]).max() < _LARGEST for value in outputs.values()):
+                results[position] = {name: rounded(name, value[row]) for name, value in outputs.items()}
+            else:
+                results[position] = "the backbone's features for it are not finite"
+    return results
 
 
 @functools.cache

@@ -1,18 +1,23 @@
-"""Images to features: from the store where they are in it, and through the backbone where not."""
+"""Images to features: from the store where they are in it, and through the backbone where not.
+
+Several machines can divide the work, each with its own store.
+"""
 
 import collections
-import contextlib
 import copy
 import dataclasses
-from collections.abc import Callable, Iterator, Sequence
+import io
+import json
+from collections.abc import Callable, Collection, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from laso_tf import progress
-from laso_tf.backbones import engines, running, sharing
+from laso_tf.backbones import engines
 from laso_tf.backbones.backbone import Backbone
-from laso_tf.backbones.running import Result
+from laso_tf.backbones.engines import Result
 from laso_tf.backbones.store import FeatureStore
 from laso_tf.data import images as image_files
 from laso_tf.data.images import load_augmented
@@ -24,6 +29,9 @@ if TYPE_CHECKING:
     from laso_tf.cluster import Cluster
 
 Chunk = list[tuple[ImageRef, Result]]
+Computed = dict[str, Result]
+"""By digest."""
+Awaited = Callable[[], Computed]
 _CHUNK = 64  # Images for each worker in one look-up, and in one write to the store.
 _LISTED = 20
 _AHEAD = 8  # Chunks under way, so that the engine never waits for the store or for the caller.
@@ -66,7 +74,7 @@ class Extractor:
         self.store = store or FeatureStore()
         engine = engines.choose(self.store.engine, backbone)
         self.key = engines.key(engine, backbone)
-        self._engine = running.LazyEngine(engine, backbone, self.store.folder)
+        self._engine = engines.LazyEngine(engine, backbone, self.store.folder)
         self._view: int | None = None
         self._cluster: Cluster | None = None
 
@@ -135,16 +143,21 @@ class Extractor:
         """The images in order, a few at a time, each with those outputs as (rows, width) or why it has none."""
         size = _CHUNK * (self._cluster.workers if self._cluster else 1)
         under_way = collections.deque[Callable[[], Chunk]]()
-        with contextlib.closing(running.Threads(self._engine, self._load)) as threads:
+        threads = ThreadPoolExecutor(
+            engines.callers()
+        )  # Each decodes a batch and then runs the backbone on it.
+        try:
             for start in range(0, len(images), size):
                 under_way.append(self._begin(images[start : start + size], outputs, threads))
                 if len(under_way) == _AHEAD:
                     yield under_way.popleft()()
             while under_way:
                 yield under_way.popleft()()
+        finally:
+            threads.shutdown(cancel_futures=True)
 
     def _begin(
-        self, images: Sequence[ImageRef], outputs: Sequence[str], threads: running.Threads[ImageRef]
+        self, images: Sequence[ImageRef], outputs: Sequence[str], threads: ThreadPoolExecutor
     ) -> Callable[[], Chunk]:
         """Looks the images up and starts on the missing ones. The function waits for those, and stores them."""
         digests = self.store.digests(images)
@@ -153,18 +166,20 @@ class Extractor:
             for digest, image in zip(digests, images, strict=True)
             if isinstance(digest, str)
         }
-        results: sharing.Computed = {**self.store.get(self.key, distinct, outputs)}
+        results: Computed = {**self.store.get(self.key, distinct, outputs)}
         missing = [digest for digest in distinct if digest not in results]
 
-        def begin(chosen: list[str]) -> sharing.Awaited:
-            wait = threads.begin([distinct[digest] for digest in chosen])
-            return lambda: dict(zip(chosen, wait(), strict=True))
+        def begin(chosen: list[str]) -> Awaited:
+            if not chosen:
+                return dict
+            engine, refs = self._engine(), [distinct[digest] for digest in chosen]
+            batches = (refs[at : at + engine.batch_size] for at in range(0, len(refs), engine.batch_size))
+            futures = [threads.submit(engines.run_batch, engine, batch, self._load) for batch in batches]
+            return lambda: dict(
+                zip(chosen, (each for future in futures for each in future.result()), strict=True)
+            )
 
-        wait = (
-            sharing.begin_together(self._cluster, distinct, missing, begin)
-            if self._cluster
-            else begin(missing)
-        )
+        wait = begin_together(self._cluster, distinct, missing, begin) if self._cluster else begin(missing)
 
         def finish() -> Chunk:
             results.update(computed := wait())
@@ -189,3 +204,45 @@ class Extractor:
             return image_files.load(content, self.backbone.image_size)
         rng = np.random.default_rng([int(digest, 16), self._view])
         return load_augmented(content, self.backbone.image_size, rng)
+
+
+def begin_together(
+    cluster: "Cluster", held: Collection[str], missing: Sequence[str], begin: Callable[[list[str]], Awaited]
+) -> Awaited:
+    """Starts on this worker's share, and gives a function that waits for all the features of `missing`.
+
+    Every worker must call both, in the same order. `held` are the digests of the images that this one has.
+    """
+    lists = [json.loads(message) for message in cluster.exchange(json.dumps([list(held), missing]).encode())]
+    everywhere = set.intersection(*(set(has) for has, _ in lists))
+    wanted = sorted(everywhere & {digest for _, lacks in lists for digest in lacks})
+    own_share = begin(wanted[cluster.rank :: cluster.workers])
+    not_shared = begin([digest for digest in missing if digest not in everywhere])
+
+    def wait() -> Computed:
+        found = own_share()
+        for message in cluster.exchange(pack(found)) if wanted else ():
+            found |= _unpack(message)
+        found |= not_shared()
+        found |= begin([digest for digest in missing if digest not in found])()  # Unreadable elsewhere.
+        return {digest: found[digest] for digest in missing}
+
+    return wait
+
+
+def pack(computed: Computed) -> bytes:
+    readable = {digest: outputs for digest, outputs in computed.items() if not isinstance(outputs, str)}
+    arrays = {
+        f"{digest} {name}": array for digest, outputs in readable.items() for name, array in outputs.items()
+    }
+    packed = io.BytesIO()
+    np.savez(packed, allow_pickle=False, **arrays)
+    return packed.getvalue()
+
+
+def _unpack(message: bytes) -> dict[str, dict[str, np.ndarray]]:
+    features: dict[str, dict[str, np.ndarray]] = {}
+    for key, array in np.load(io.BytesIO(message)).items():
+        digest, name = key.split()
+        features.setdefault(digest, {})[name] = array
+    return features

@@ -16,7 +16,7 @@ from laso_tf import progress
 from laso_tf.backbones import engines, quantization
 from laso_tf.backbones.backbone import Backbone
 from laso_tf.backbones.downloads import download
-from laso_tf.backbones.running import LazyEngine
+from laso_tf.backbones.engines import LazyEngine
 from laso_tf.backbones.store import FeatureStore
 from laso_tf.data.refs import digest_of
 from laso_tf.features import unit

@@ -13,7 +13,7 @@ from laso_tf.experiments.fewshot import benchmark
 from laso_tf.experiments.report import page, tables
 from laso_tf.runs import results
 from laso_tf.runs.config import RunConfig
-from laso_tf.serving.export_run import export_run
+from laso_tf.serving.exports import export_run
 from laso_tf.training import trainer
 
 CONFIG = RunConfig(

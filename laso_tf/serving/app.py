@@ -7,8 +7,8 @@ import flask
 from werkzeug import exceptions
 
 from laso_tf.serving import protocol
+from laso_tf.serving.exports import DEFAULT_SIGNATURE
 from laso_tf.serving.limits import Budget, Limits, Overloaded
-from laso_tf.serving.saved_model import DEFAULT_SIGNATURE
 from laso_tf.serving.servable import Servable, Versions
 
 _BODIES = 3  # How many of the largest bodies may be in memory at once. Further requests wait, unread.

@@ -15,11 +15,11 @@ from PIL import Image
 from tensorflow.core.protobuf import saved_model_pb2
 
 from laso_tf import progress, storage
-from laso_tf.backbones import engines, running
+from laso_tf.backbones import engines
 from laso_tf.backbones.store import FeatureStore
 from laso_tf.data import images
 from laso_tf.errors import UserError
-from laso_tf.serving import saved_model
+from laso_tf.serving import exports
 from laso_tf.serving.limits import Batcher, Budget, Limits
 
 POLL_SECONDS, RETRY_SECONDS = 1, 60  # As in TensorFlow Serving.
@@ -59,7 +59,7 @@ class Versions:
         self._failed: dict[str, tuple[float, Any]] = {}
         parent, self.name = os.path.split(self._folder)
         self._only: dict[int, str] = {}
-        if storage.exists(os.path.join(self._folder, saved_model.MANIFEST)):
+        if storage.exists(os.path.join(self._folder, exports.MANIFEST)):
             self._only = {int(self.name) if self.name.isdecimal() else 1: self._folder}
             self.name = os.path.basename(parent) if self.name.isdecimal() else self.name
         if not (paths := self._paths()):
@@ -99,20 +99,20 @@ class Versions:
         gc.collect()
 
     def _paths(self) -> dict[int, str]:
-        return self._only or saved_model.versions(self._folder)
+        return self._only or exports.versions(self._folder)
 
 
 class Servable:
     """One version."""
 
     def __init__(self, path: str, version: int, store: FeatureStore, limits: Limits) -> None:
-        if not storage.exists(manifest_path := os.path.join(path, saved_model.MANIFEST)):
+        if not storage.exists(manifest_path := os.path.join(path, exports.MANIFEST)):
             raise UserError(f"{path} is not an exported model. Make one with `laso export`.")
-        manifest = storage.read_versioned(manifest_path, saved_model.FORMAT_VERSION)
+        manifest = storage.read_versioned(manifest_path, exports.FORMAT_VERSION)
         try:
             self._model = tf.saved_model.load(path)
             graph = saved_model_pb2.SavedModel.FromString(
-                storage.read_bytes(os.path.join(path, saved_model.GRAPH))
+                storage.read_bytes(os.path.join(path, exports.GRAPH))
             )
         except (OSError, ValueError, IndexError, message.DecodeError, tf.errors.OpError) as error:
             raise UserError(f"{path} is damaged ({type(error).__name__}). Export it again.") from error
@@ -148,7 +148,7 @@ class Servable:
 
     def _process(self, batch: list[tuple[str, bytes]]) -> list[Row]:
         """Does what the signatures do, with the decoder and the engine that `laso tag` uses."""
-        features = running.run_batch(self._engine, batch, lambda item: self._load(item[1]))
+        features = engines.run_batch(self._engine, batch, lambda item: self._load(item[1]))
         rows = []
         for (signature, _), outputs in zip(batch, features, strict=True):
             head = self._model.heads[signature]

@@ -1,6 +1,6 @@
 import pytest
 
-from laso_tf.serving.export_run import export_run
+from laso_tf.serving.exports import export_run
 
 
 @pytest.fixture(scope="session")

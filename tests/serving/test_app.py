@@ -13,7 +13,7 @@ from PIL import Image
 
 from laso_tf.backbones.store import FeatureStore
 from laso_tf.serving.app import create_app
-from laso_tf.serving.export_run import export_run
+from laso_tf.serving.exports import export_run
 from laso_tf.serving.limits import Batcher, Budget, Limits, Overloaded
 from laso_tf.serving.servable import Versions
 

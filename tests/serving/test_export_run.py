@@ -14,7 +14,7 @@ from laso_tf.data import images
 from laso_tf.data.labels import OPERATIONS
 from laso_tf.errors import UserError
 from laso_tf.serving import decoding
-from laso_tf.serving.export_run import export_run
+from laso_tf.serving.exports import export_run
 
 WITHOUT_OUR_PACKAGE = """
 import json, sys

@@ -5,7 +5,7 @@ import tensorflow as tf
 import laso_tf
 from laso_tf.backbones.extractor import Extractor
 from laso_tf.data import sources
-from laso_tf.serving.export_tagger import export_tagger
+from laso_tf.serving.exports import export_tagger
 
 
 def assert_exported_alike(tagger, images, folder):

@@ -13,7 +13,7 @@ from lxml import etree, html
 from PIL import Image
 
 import laso_tf
-from laso_tf.backbones import extractor, running
+from laso_tf.backbones import extractor
 from laso_tf.backbones.extractor import Extractor
 from laso_tf.backbones.store import FeatureStore
 from laso_tf.data import sources
@@ -131,13 +131,15 @@ def test_an_interrupted_job_computes_only_the_rest(tagger, album, tmp_path, monk
 
 
 def test_a_closed_pipe_stops_the_extraction(tagger, album, monkeypatch):
-    closed, close = [], running.Threads.close
+    closed, close = [], extractor.ThreadPoolExecutor.shutdown
 
     def write(text):
         if not text.startswith("image,"):
             raise BrokenPipeError
 
-    monkeypatch.setattr(running.Threads, "close", lambda threads: closed.append(close(threads)))
+    monkeypatch.setattr(
+        extractor.ThreadPoolExecutor, "shutdown", lambda pool, **how: closed.append(close(pool, **how))
+    )
     monkeypatch.setattr(sys, "stdout", types.SimpleNamespace(write=write))
     with pytest.raises(BrokenPipeError) as held:  # Its traceback keeps every frame alive.
         run(tagger, album)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import laso_tf
-from laso_tf.backbones import sharing
+from laso_tf.backbones import extractor
 from tests.examples import on_two_workers
 
 
@@ -17,7 +17,7 @@ def test_a_worker_computes_only_its_share_and_what_it_alone_has():
         def exchange(self, message):
             if message.startswith(b"["):
                 return [json.dumps([list("abcd"), list("abcd")]).encode(), message]
-            return [sharing.pack({"a": {"vector": np.array([7])}, "c": "unreadable"}), message]
+            return [extractor.pack({"a": {"vector": np.array([7])}, "c": "unreadable"}), message]
 
     computed = []
 
@@ -25,7 +25,7 @@ def test_a_worker_computes_only_its_share_and_what_it_alone_has():
         computed.extend(digests)
         return lambda: {digest: {"vector": np.array([1])} for digest in digests}
 
-    found = sharing.begin_together(Second(), list("abcde"), list("abcde"), begin)()
+    found = extractor.begin_together(Second(), list("abcde"), list("abcde"), begin)()
     assert computed == ["b", "d", "e", "c"]
     assert [outputs["vector"].item() for outputs in found.values()] == [7, 1, 1, 1, 1]
 

@@ -1,4 +1,4 @@
-"""Writes SavedModels in TensorFlow Serving's layout, for runs and taggers alike.
+"""Taggers and runs as SavedModels that need only TensorFlow, in TensorFlow Serving's layout.
 
 Besides its signatures, a model keeps its `backbone` and each image signature's `heads` as separate functions.
 `laso serve` calls those, with its own decoder and a faster engine.
@@ -14,7 +14,10 @@ import tensorflow as tf
 
 from laso_tf import storage
 from laso_tf.backbones.backbone import Backbone
+from laso_tf.data.labels import OPERATIONS
+from laso_tf.runs.run import Run
 from laso_tf.serving import decoding
+from laso_tf.tagging.tagger import DECIMALS, Tagger
 
 Tensors = dict[str, tf.Tensor]
 DEFAULT_SIGNATURE = "serving_default"
@@ -31,6 +34,39 @@ class Head:
     names: Sequence[str] = ()
 
 
+def export_tagger(tagger: Tagger, folder: str) -> str:
+    """Writes the next version in `folder`, and gives its path."""
+
+    def tags(outputs: Tensors) -> Tensors:
+        logits = tagger.detectors.formula(outputs["vector"], outputs.get("patches"), keras.ops)
+        scores = tf.round(tf.sigmoid(logits) * 10**DECIMALS) / 10**DECIMALS
+        return {"scores": scores, "present": scores >= tagger.thresholds.astype("float32")}
+
+    return _export(folder, tagger.backbone, {DEFAULT_SIGNATURE: Head(tags, tagger.labels)})
+
+
+def export_run(run: Run, folder: str) -> str:
+    """Writes the next version in `folder`, and gives its path."""
+    heads = run.heads
+
+    def features(outputs: Tensors) -> Tensors:
+        return {"features": heads.standardize(outputs["vector"])}
+
+    def scores(outputs: Tensors) -> Tensors:
+        return {"scores": tf.sigmoid(heads.dense(features(outputs)["features"]))}
+
+    def operation_signature(operation: str) -> Any:
+        return tf.function(
+            lambda a, b: {"features": heads.operators(a, b, operation=operation)},
+            input_signature=[tf.TensorSpec((None, heads.length), name=name) for name in ("a", "b")],
+            autograph=False,
+        )
+
+    on_images = {DEFAULT_SIGNATURE: Head(scores, run.seen), "features": Head(features)}
+    on_features = {operation: operation_signature(operation) for operation in OPERATIONS}
+    return _export(folder, run.backbone, on_images, on_features, [heads.model])
+
+
 def versions(folder: str) -> dict[int, str]:
     """The path of each version in a model's folder, by its number."""
     names = storage.list_folder(folder) if storage.gfile(folder).isdir(folder) else []
@@ -43,7 +79,7 @@ def _holds_versions(folder: str) -> bool:
     return len(found) == len(visible) and any(storage.exists(os.path.join(path, GRAPH)) for path in found)
 
 
-def export(
+def _export(
     folder: str,
     backbone: Backbone,
     heads: Mapping[str, Head],
