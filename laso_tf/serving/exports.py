@@ -17,7 +17,8 @@ from laso_tf.backbones.backbone import Backbone
 from laso_tf.data.labels import OPERATIONS
 from laso_tf.runs.run import Run
 from laso_tf.serving import decoding
-from laso_tf.tagging.tagger import DECIMALS, Tagger
+from laso_tf.serving.keras_tagger import TaggerHead
+from laso_tf.tagging.tagger import Tagger
 
 Tensors = dict[str, tf.Tensor]
 DEFAULT_SIGNATURE = "serving_default"
@@ -35,14 +36,13 @@ class Head:
 
 
 def export_tagger(tagger: Tagger, folder: str) -> str:
-    """Writes the next version in `folder`, and gives its path."""
+    """Writes the next version in `folder`, and gives its path. It holds no examples, and so nobody's yes or no."""
+    head = TaggerHead.of(tagger)
 
     def tags(outputs: Tensors) -> Tensors:
-        logits = tagger.detectors.formula(outputs["vector"], outputs.get("patches"), keras.ops)
-        scores = tf.round(tf.sigmoid(logits) * 10**DECIMALS) / 10**DECIMALS
-        return {"scores": scores, "present": scores >= tagger.thresholds.astype("float32")}
+        return {name: value for name, value in head(outputs).items() if name != "logits"}
 
-    return _export(folder, tagger.backbone, {DEFAULT_SIGNATURE: Head(tags, tagger.labels)})
+    return _export(folder, tagger.backbone, {DEFAULT_SIGNATURE: Head(tags, tagger.labels)}, models=[head])
 
 
 def export_run(run: Run, folder: str) -> str:
@@ -84,7 +84,7 @@ def _export(
     backbone: Backbone,
     heads: Mapping[str, Head],
     other_signatures: Mapping[str, Any] | None = None,
-    models: Sequence[keras.Model] = (),
+    models: Sequence[keras.Layer] = (),
 ) -> str:
     """Writes the next version, which appears whole, and gives its path. `models` hold the heads' weights."""
     storage.check_output(folder, _holds_versions, "a folder of exports", is_folder=True)

@@ -135,7 +135,7 @@ def test_unreadable_images_are_listed_or_refused(engine, photos, tmp_path):
     (tmp_path / "1.bmp").write_text("not an image")
     os.remove(photos[2].path)
     features = new_extractor(tmp_path).features(photos[:4])
-    assert features.rows.tolist() == features.vectors[:, 0].tolist() == [0, 3]
+    assert features.rows.tolist() == features.features.vectors[:, 0].tolist() == [0, 3]
     assert [image.name for image, _ in features.bad] == ["1.bmp", "2.bmp"]
     with pytest.raises(UserError, match=r"2\.bmp: .*No such file"):
         new_extractor(tmp_path).vectors(photos)
