@@ -16,14 +16,12 @@ _EXAMPLES = flags.DEFINE_string(
     "examples", None, "A folder of images that show --name, or anything that `laso convert` reads."
 )
 _TAGGER = flags.DEFINE_string("tagger", None, "A tagger to start a new --output from. It is not changed.")
-_RUN = flags.DEFINE_string("run", None, "A run, for its backbone, its classifiers and its operators.")
-_BACKBONE = flags.DEFINE_string("backbone", None, "A pretrained backbone; by default dinov2_small.")
+_RUN = flags.DEFINE_string("run", None, "A run, for its backbone, and its operators in the search view.")
+_BACKBONE = flags.DEFINE_string("backbone", None, "A pretrained backbone; by default siglip2_base.")
 _KNOWN = flags.DEFINE_bool(
-    "known_classifiers", True, "Start from the name. That downloads ResNet-50 and a sentence encoder."
+    "known_classifiers", True, "Start each label from its name. Without it, the tagger ignores names."
 )
-_HOST = flags.DEFINE_string(
-    "host", "127.0.0.1", "The address to listen on. Any other needs the printed token."
-)
+_HOST = flags.DEFINE_string("host", "127.0.0.1", "The address to listen on.")
 _PORT = flags.DEFINE_integer("port", 8600, "The port; 0 takes any that is free.", 0, 65535)
 _BROWSER = flags.DEFINE_bool("browser", True, "Open the page in your browser.")
 _open_store = cli.declare_store_flags()

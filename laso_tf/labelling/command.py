@@ -1,62 +1,94 @@
-"""`laso label`: serves the page at once, prepares behind it, and saves the tagger when it is stopped."""
+"""`laso label`: serves the page at once, reads and fits behind it, and brings the tagger up to date at the end."""
 
+import contextlib
+import html
 import os
+import pathlib
 import secrets
 import signal
 import socket
 import sys
+import tempfile
 import threading
 import urllib.parse
 import webbrowser
+from collections.abc import Callable, Iterator
 
 from laso_tf import blas, progress
 from laso_tf.backbones.store import FeatureStore
-from laso_tf.labelling import app, guard
+from laso_tf.labelling import app
 from laso_tf.labelling.workspace import Request, Workspace
 from laso_tf.serving import server
+from laso_tf.tagging import folder
 from laso_tf.tagging.tagger import Tagger
 
 TOKEN_VARIABLE = "LASO_TOKEN"
 
 
 def run(request: Request, store: FeatureStore, host: str, port: int, open_browser: bool) -> Tagger | None:
-    """Returns after Ctrl-C or SIGTERM, with the saved tagger if the preparation had finished."""
-    blas.one_thread()
+    """Returns after Ctrl-C or SIGTERM, with the saved tagger if the page had opened."""
+    share_the_processor()
     workspace, stop, failures = Workspace(request, store), threading.Event(), list[BaseException]()
-    listener = server.listen(host, port)
-    local = guard.is_loopback(listener.getsockname()[0])
-    token = os.environ.get(TOKEN_VARIABLE) or (None if local else secrets.token_urlsafe(24))
+    listener, token = server.listen(host, port), os.environ.get(TOKEN_VARIABLE) or secrets.token_urlsafe(24)
 
-    def work() -> None:
-        try:
-            workspace.prepare()
-            assert workspace.ready
-            progress.note("Ready. Each answer is kept as you give it; Ctrl-C stops.")
-            workspace.ready.saver.keep_saving(stop)
-        except BaseException as error:
-            if not stop.is_set():  # Otherwise it is the process's exit that cut the preparation short.
-                failures.append(error)
-                signal.raise_signal(signal.SIGTERM)
+    def behind(work: Callable[[], None]) -> None:
+        def guarded() -> None:
+            try:
+                work()
+            except BaseException as error:
+                if not stop.is_set():  # Otherwise it is the process's exit that cut the work short.
+                    failures.append(error)
+                    signal.raise_signal(signal.SIGTERM)
+
+        threading.Thread(target=guarded, daemon=True).start()
+
+    def read() -> None:
+        workspace.open()
+        progress.note("Ready. Each answer is kept as you give it; Ctrl-C stops.")
+        behind(lambda: workspace.worker.run(stop))
+        workspace.read_on()
 
     def begin() -> None:
         print(address := _address(listener, token), flush=True)
-        threading.Thread(target=work, daemon=True).start()
+        behind(read)
         # With no desktop, `webbrowser` would start a text browser in this terminal.
         desktop = sys.platform != "linux" or "DISPLAY" in os.environ or "WAYLAND_DISPLAY" in os.environ
         if open_browser and desktop:
-            threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
+            door = stack.enter_context(_door(address, request.output))
+            threading.Thread(target=webbrowser.open, args=[door], daemon=True).start()
 
-    server.serve(app.create_app(workspace, token), listener, app.MAX_BODY, begin)
+    with contextlib.ExitStack() as stack:
+        server.serve(app.create_app(workspace, token), listener, app.MAX_BODY, begin)
     stop.set()
+    workspace.writer.close()
     if failures:
         raise failures[0]
-    if not workspace.ready:
+    if not workspace.is_ready:
         return None
-    workspace.ready.saver.save()
-    return workspace.ready.saver.tagger
+    workspace.worker.save()
+    return folder.load(request.output)
 
 
-def _address(listener: socket.socket, token: str | None) -> str:
+def share_the_processor() -> None:
+    """A request gives up Python's lock at each row that it reads, and must get it back soon from a fit."""
+    blas.one_thread()
+    sys.setswitchinterval(1e-4)
+
+
+def _address(listener: socket.socket, token: str) -> str:
     host, port = listener.getsockname()[:2]
     host = socket.gethostname() if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
-    return f"http://{host}:{port}/" + (f"?token={urllib.parse.quote(token, safe='')}" if token else "")
+    return f"http://{host}:{port}/?token={urllib.parse.quote(token, safe='')}"
+
+
+@contextlib.contextmanager
+def _door(address: str, output: str) -> Iterator[str]:
+    """A private file that leads to the address, since any user of the machine can read a browser's arguments.
+
+    It lies in the tagger's folder, because browsers in a sandbox cannot read the system's temporary one.
+    """
+    os.makedirs(output, exist_ok=True)
+    with tempfile.NamedTemporaryFile("w", prefix=".open-", suffix=".html", dir=output) as file:
+        file.write(f'<!doctype html><meta http-equiv="refresh" content="0;url={html.escape(address)}">')
+        file.flush()
+        yield pathlib.Path(file.name).absolute().as_uri()

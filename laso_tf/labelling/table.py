@@ -2,26 +2,35 @@
 
 import csv
 import io
+import os
 
+from laso_tf import storage
 from laso_tf.data.readers.cells import escape_cell
-from laso_tf.labelling.journal import NO, YES
-from laso_tf.labelling.session import Session
+from laso_tf.labelling.pool import Pool
+from laso_tf.tagging import folder
+from laso_tf.tagging.record import Answer
 
 FILE = "answers.csv"
-_CELLS = {YES: "1", NO: "0"}
+_CELLS = {Answer.YES: "1", Answer.NO: "0"}
 
 
-def of(session: Session) -> bytes:
+def of(path: str, pool: Pool) -> bytes:
     """It has the images that are in the folder now, and the labels that one of them has an answer for."""
-    names, text = session.collection.names, io.StringIO()
-    with session.lock:
-        columns = {
-            label: cells
-            for label, topic in session.topics.items()
-            if (cells := {r: _CELLS[a] for r, a in topic.answers.items() if a in _CELLS and r < len(names)})
-        }
-    writer = csv.writer(text)
+    with folder.reading(path) as record:
+        said = {label.name: record.statements(label.id, implied=False) for label in record.labels()}
+    rows = {digest: row for digest in set().union(*said.values()) if (row := pool.row(digest)) is not None}
+    names = {digest: pool.name(row) for digest, row in rows.items() if storage.exists(pool.images[row].path)}
+    columns = {
+        label: cells
+        for label, statements in said.items()
+        if (cells := {names[d]: _CELLS[s.answer] for d, s in statements.items() if s.is_word and d in names})
+    }
+    writer = csv.writer(text := io.StringIO())
     writer.writerow(["image", *map(escape_cell, columns)])
-    for row in sorted(set().union(*columns.values())):
-        writer.writerow([escape_cell(names[row]), *(cells.get(row, "?") for cells in columns.values())])
-    return text.getvalue().encode("utf-8-sig")  # Excel needs the mark.
+    for name in sorted(set().union(*columns.values())):
+        writer.writerow([escape_cell(name), *(cells.get(name, "?") for cells in columns.values())])
+    return text.getvalue().encode("utf-8-sig", errors="backslashreplace")  # Excel needs the mark.
+
+
+def write(path: str, pool: Pool) -> None:
+    storage.write_bytes(os.path.join(path, FILE), of(path, pool))

@@ -1,35 +1,32 @@
-"""From `laso label`'s flags to a session: the quick checks first, and then the slow preparation."""
+"""From `laso label`'s flags to a page that can be used: the quick checks, the first images, and then the rest."""
 
 import dataclasses
-import os
 from collections.abc import Sequence
 
-import filelock
 import numpy as np
 
 from laso_tf import progress
 from laso_tf.backbones.backbone import Backbone, agreed
 from laso_tf.backbones.extractor import Extractor
 from laso_tf.backbones.store import FeatureStore
-from laso_tf.data import listing, sources
-from laso_tf.data.labels import PRESENT, UNKNOWN
+from laso_tf.data import sources
 from laso_tf.data.options import ReadOptions
-from laso_tf.data.refs import ImageRef
 from laso_tf.errors import UserError
-from laso_tf.labelling import collection, journal, saver
-from laso_tf.labelling.collection import Collection
-from laso_tf.labelling.dialog import Dialog
-from laso_tf.labelling.saver import Saver
-from laso_tf.labelling.session import Session, label_name
-from laso_tf.labelling.status import Status
-from laso_tf.learning import background
+from laso_tf.labelling.desk import Desk
+from laso_tf.labelling.finder import Finder
+from laso_tf.labelling.pool import Pool
+from laso_tf.labelling.worker import Worker
+from laso_tf.labelling.writing import Writer
+from laso_tf.learning import constants
+from laso_tf.learning.lessons import Origin
 from laso_tf.runs.run import Run
-from laso_tf.tagging import folder, unlabelled
-from laso_tf.tagging.examples import Examples
-from laso_tf.tagging.tagger import Tagger
+from laso_tf.tagging import examples, fitting, folder, teaching
+from laso_tf.tagging import record as records
+from laso_tf.tagging.examples import Told
+from laso_tf.tagging.record import TAGGER, Answer, Label, Record
 
-MAX_IMAGES = 250_000
-_LOCK = "label.lock"
+FIRST_IMAGES, MAX_IMAGES = 200, 1_000_000
+_KEPT_AT_ONCE = 100
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,132 +44,117 @@ class Request:
     reading: ReadOptions = dataclasses.field(default_factory=ReadOptions)
 
 
-@dataclasses.dataclass(frozen=True)
-class Ready:
-    """`first` is the label that the page opens with."""
-
-    session: Session
-    saver: Saver
-    dialog: Dialog
-    first: str | None
-
-
 class Workspace:
-    """`ready` is None until `prepare` has finished."""
+    """Making one checks the request. `first` is the id of the label that the page opens with."""
 
     def __init__(self, request: Request, store: FeatureStore) -> None:
-        self.request, self.status = request, Status()
-        self.ready: Ready | None = None
-        self._names = [label_name(name) for name in request.names]
-        self._lock = filelock.FileLock(os.path.join(request.output, _LOCK), thread_local=False)
+        self.request, self.is_ready = request, False
+        self.first: str | None = None
+        self._names = [records.label_name(name) for name in request.names]
         folder.check_output(request.output)
-        self._manifest = saver.manifest(request.output)
-        if self._manifest:
-            self._claim()
-        source = request.output if self._manifest else request.tagger
-        self._old = folder.load(source) if source else None
-        self._run = Run.open(request.run) if request.run else None
-        self._extractor = Extractor(self._backbone(), store)
-        self._images = sources.list_images(request.images)
-        self._check_count(len(self._images), "files")
-        self._given = self._read_examples(request.examples) if request.examples else None
+        source = request.output if folder.is_tagger(request.output) else request.tagger
+        old, run = folder.load(source) if source else None, Run.open(request.run) if request.run else None
+        asked = Backbone(request.backbone) if request.backbone else None
+        chosen = teaching.choose_backbone(old, run, asked)
+        if old:
+            chosen = agreed({"the tagger": old.backbone, "--backbone": chosen})
+        listed = sources.list_images(request.images)
+        self._check_count(len(listed), "files")
+        self._told = Told.alike([], [], examples.YES)
+        if request.examples:
+            taught = [each.label for each in old.learned] if old else []
+            self._told = examples.read(request.examples, self._names, request.reading, taught)
+            records.check_size(len(self._told.images), len(self._told.labels))
+        self.pool = Pool(request.images, listed, Extractor(chosen, store))
+        self.worker = Worker(request.output, self.pool)
+        self.desk, self.finder, self.writer = Desk(self.worker), Finder(self.pool, run), Writer(self.worker)
+        self._reading = self.pool.read()
 
-    def prepare(self) -> None:
-        found = self._extractor.features(
-            self._images, self.status.stage("Reading the images", len(self._images))
-        )
-        unlabelled.note_unreadable(found.bad)
-        found = collection.distinct(found)
-        self._check_count(len(found.images), "different, readable images")
-        tagger = self._tagger(found.images)
-        written = saver.replace_tagger(tagger, self.request.output, self._manifest)
-        self._claim()
-        kept = journal.Journal(os.path.join(self.request.output, journal.FILE))
-        absent = self._absent_examples(tagger.examples, kept, {str(image.digest) for image in found.images})
-        images = Collection.of(self.request.images, found, absent, self._extractor, tagger.space, self.status)
-        session = Session(images, tagger, kept)
-        labels = [*map(session.add_label, self._names), *session.topics]
-        if labels:
-            session.view(labels[0], 1)
-        saving = Saver(session, tagger, self.request.output, written, self._extractor)
-        self.ready = Ready(session, saving, Dialog(images, self._run), labels[0] if labels else None)
+    def open(self) -> None:
+        """Reads the first images, and starts the tagger or adds the flags' labels and examples to it."""
+        self._read_until(FIRST_IMAGES)
+        self._check_count(len(self.pool), "different, readable images")
+        request, extractor = self.request, self.pool.extractor
+        found = extractor.features(self._told.images).refuse_unreadable()
+        if request.tagger and not folder.is_tagger(request.output):
+            folder.copy(request.tagger, request.output)
+        with folder.changing(request.output, extractor.backbone) as record:
+            action = record.begin("the flags of `laso label`")
+            if not request.known_classifiers and record.setting("names") != "ignore":
+                record.put(action, TAGGER, names="ignore")
+            labels = [*_labels(record, action, self._names), *_labels(record, action, self._told.labels)]
+            fitting.keep_features(record, extractor, found.images)
+            _say_new(record, action, dataclasses.replace(self._told, images=found.images))
+            self.first = next((label.id for label in [*labels, *record.labels()]), None)
+        self._sample(FIRST_IMAGES)
+        self.is_ready = True
 
-    def release(self) -> None:
-        self._lock.release(force=True)
+    def read_on(self) -> None:
+        """Reads the other images, while the page is in use."""
+        self._read_until(constants.MAX_SAMPLE)
+        self._sample(constants.MAX_SAMPLE)
+        self._read_until(MAX_IMAGES + 1)
+        with folder.reading(self.request.output) as record:
+            lacking = set(record.image_names()) - record.featured(self.pool.extractor.backbone.identity)
+        if rows := [row for digest in lacking if (row := self.pool.row(digest)) is not None]:
+            with self.worker.changing() as record:  # They were answered before a move to this backbone.
+                fitting.keep_features(record, self.pool.extractor, [self.pool.images[row] for row in rows])
+        self.pool.is_whole = True
+        self.worker.touch()
+        progress.note(f"All {len(self.pool):,} images are read.")
 
-    def _absent_examples(self, examples: Examples, kept: journal.Journal, pooled: set[str]) -> Examples:
-        """With the answered images that left the folder before the tagger had them. The store has their features."""
-        known, changes = pooled.union(examples.digests), kept.changes(unsaved=True).values()
-        gone = {c.digest: ImageRef(c.image, "", digest=c.digest) for c in changes if c.digest not in known}
-        stored = self._extractor.features(list(gone.values())).images
-        if not stored:
-            return examples
-        return examples.merged(Examples.extract(self._extractor, [], stored, np.zeros((len(stored), 0))))
+    def _read_until(self, count: int) -> None:
+        while len(self.pool) < count and next(self._reading, False) is None:
+            pass
 
-    def _claim(self) -> None:
-        try:
-            self._lock.acquire(blocking=False)
-        except filelock.Timeout as error:
-            raise UserError(
-                f"{self.request.output} is open in another `laso label`. Use its page, or stop it first."
-            ) from error
+    def _sample(self, count: int) -> None:
+        """Adds the first images to the tagger's unlabelled ones, unless it has that many.
+
+        A few go in at a time, so that no answer waits long for the record.
+        """
+        extractor = self.pool.extractor
+        with folder.reading(self.request.output) as record:
+            held, with_names = set(record.setting("sample", [])), record.setting("names") != "ignore"
+        images = self.pool.images[:count]
+        if len(held) >= count or held.issuperset(image.digest for image in images):
+            return
+        images = teaching.read_sample(images, extractor, with_names)
+        if len(held.union(image.digest for image in images)) <= constants.MAX_SAMPLE:
+            for start in range(0, len(images), _KEPT_AT_ONCE):
+                with self.worker.changing() as record:
+                    fitting.keep_features(record, extractor, images[start : start + _KEPT_AT_ONCE])
+        with self.worker.changing() as record:
+            teaching.join_sample(record, record.begin("unlabelled images", undoable=False), images, extractor)
+        self.worker.touch()
 
     def _check_count(self, count: int, what: str) -> None:
-        if not background.MIN_IMAGES <= count <= MAX_IMAGES:
+        if not constants.MIN_SAMPLE <= count <= MAX_IMAGES:
             raise UserError(
-                f"{self.request.images} holds {count:,} {what}. Give a folder with {background.MIN_IMAGES} to "
+                f"{self.request.images} holds {count:,} {what}. Give a folder with {constants.MIN_SAMPLE} to "
                 f"{MAX_IMAGES:,} images."
             )
 
-    def _backbone(self) -> Backbone:
-        return agreed(
-            {
-                "the tagger": self._old.backbone if self._old else None,
-                "--run": self._run.backbone if self._run else None,
-                "--backbone": Backbone(self.request.backbone) if self.request.backbone else None,
+
+def _labels(record: Record, action: int, names: Sequence[str]) -> list[Label]:
+    """The same command carries on after a renaming, so a label's former name still means it."""
+    known = [*record.labels(), *record.former_names()]
+    return [records.named(known, name) or record.add_labels(action, [name])[0] for name in names]
+
+
+def _say_new(record: Record, action: int, told: Told) -> None:
+    """As `teach` does, but it leaves alone whatever has been said before, which may be a correction."""
+    digests = np.array([str(image.digest) for image in told.images])
+    record.name_images({str(image.digest): image.name for image in told.images})
+    records.check_size(len(record.image_names()), 0)
+    kinds = [
+        (examples.YES, Answer.YES, Origin.PICKED),
+        (examples.NO, Answer.NO, Origin.PICKED),
+        (examples.IMPLIED, Answer.NO, Origin.IMPLIED),
+    ]
+    for label, cells in zip(_labels(record, action, told.labels), told.cells.T, strict=True):
+        for cell, answer, origin in kinds:
+            old = {
+                *record.mentions(label.id),
+                *(record.statements(label.id) if cell == examples.IMPLIED else ()),
             }
-        )
-
-    def _read_examples(self, path: str) -> tuple[Sequence[str], Sequence[ImageRef], np.ndarray]:
-        """One image, or a folder of nothing but images, shows the one --name. The rest is read as `teach` does."""
-        files = listing.list_files(path) if os.path.isdir(path) else [os.path.basename(path)]
-        if files and all(listing.has_image_suffix(file) and "/" not in file for file in files):
-            if len(self._names) != 1:
-                raise UserError(f"{path} holds images with no labels. Give one --name for what they show.")
-            images = sources.list_images(path)
-            return self._names, images, np.full((len(images), 1), PRESENT)
-        reading = self.request.reading
-        if os.path.isdir(path) and any(map(listing.has_image_suffix, files)):  # It has images of its own.
-            reading = dataclasses.replace(reading, images=None)
-        labels, split = sources.read_examples(path, reading)
-        kept = np.flatnonzero((split.labels == PRESENT).any(axis=0))
-        if not len(kept):
-            raise UserError(
-                f"{path} gives no image a label. Give a table such as `image,labels`, or a folder of images."
-            )
-        return [labels[column] for column in kept], split.images, split.labels[:, kept]
-
-    def _tagger(self, images: list[ImageRef]) -> Tagger:
-        """With a background, and with the examples that it did not have."""
-        tagger = self._old
-        if not (tagger and tagger.background):
-            if self.request.known_classifiers:
-                sample = background.sample(images)
-                report = self.status.stage("Asking ImageNet's classifiers", len(sample))
-                Extractor(Backbone("resnet50"), self._extractor.store).features(sample, report)
-            self.status.stage("Learning what is ordinary")
-            ordinary = unlabelled.prepare(self._extractor, images, self._run, self.request.known_classifiers)
-            if tagger:
-                progress.note(
-                    "The tagger had no unlabelled images, so all its labels are fitted again with these."
-                )
-            examples, use = (tagger.examples, tagger.name_use) if tagger else (Examples.none(), "check")
-            tagger = Tagger.fit(self._extractor.backbone, examples, ordinary, use)
-        if not self._given:
-            return tagger
-        self.status.stage("Reading the examples")
-        new, old = Examples.extract(self._extractor, *self._given), tagger.examples
-        merged = new.merged(old)  # The person may have corrected an example since it was first given.
-        if (merged.values != UNKNOWN).sum() == (old.values != UNKNOWN).sum():
-            return tagger
-        return tagger.with_examples(merged)
+            record.say(action, label.id, sorted(set(digests[cells == cell].tolist()) - old), answer, origin)

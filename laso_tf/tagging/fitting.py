@@ -204,15 +204,24 @@ def _learn(label: Label, inputs: str, digests: list[str], lesson: Lesson, sample
     return Learned(label, fit.detector, fit.threshold, fit.quality, inputs, fit.chances, doubts)
 
 
+def taught(statements: dict[str, Statement]) -> dict[str, Statement]:
+    """The yeses and noes that a fit may see.
+
+    Answers to a check stay out until the label is next taught, since the check holds only for a model that has
+    not seen them.
+    """
+    told = {d: s for d, s in statements.items() if s.answer in (Answer.YES, Answer.NO)}
+    last = max((s.action for s in told.values() if s.origin != Origin.SAMPLED), default=0)
+    return {digest: statement for digest, statement in told.items() if statement.action <= last}
+
+
 def _learnable(statements: dict[str, Statement], featured: set[str]) -> dict[str, Statement]:
     """The yeses and noes to fit on, in the order of their digests, which is as good as random.
 
-    Answers to a check stay out until the label is next taught, since the check holds only for a model that has
-    not seen them. Implied noes come in their thousands where there are many labels, and some are enough.
+    Implied noes come in their thousands where there are many labels, and some are enough.
     """
-    told = {d: s for d, s in statements.items() if s.answer in (Answer.YES, Answer.NO)}
-    taught = max((s.action for s in told.values() if s.origin != Origin.SAMPLED), default=0)
-    usable = sorted(d for d, s in told.items() if s.action <= taught and d in featured)
+    told = taught(statements)
+    usable = sorted(featured.intersection(told))
     spare = set([d for d in usable if told[d].origin == Origin.IMPLIED][constants.MOST_IMPLIED :])
     return {digest: told[digest] for digest in usable if digest not in spare}
 

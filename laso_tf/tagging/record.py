@@ -5,6 +5,7 @@ is ever overwritten: the present is what the actions give that have not been und
 content, and labels by an id that outlives their name.
 """
 
+import collections
 import contextlib
 import dataclasses
 import enum
@@ -181,13 +182,17 @@ class Record:
         row = self._db.execute("SELECT number, key, summary, time FROM actions WHERE key = ?", (key,))
         return next((Action(*values) for values in row), None)
 
-    def last_action(self, label: str | None = None) -> Action | None:
-        """The latest that changed something and can be undone; with a label, the latest to state something of it."""
-        tables = "SELECT action FROM statements WHERE label = ?"
+    def last_action(self, label: str | None = None, ending: str = "") -> Action | None:
+        """The latest that can be undone and changed something, or that label, and whose summary has that ending."""
+        tables = "SELECT action FROM statements WHERE label = :label"
         if label is None:
-            tables = "SELECT action FROM statements UNION SELECT action FROM settings WHERE ? IS NULL"
-        query = f"SELECT number, key, summary, time FROM actions WHERE number IN ({tables})"
-        rows = self._db.execute(f"{query} AND undoable AND NOT undone ORDER BY number DESC LIMIT 1", (label,))
+            tables = "SELECT action FROM statements"
+        tables += " UNION SELECT action FROM settings WHERE owner = coalesce(:label, owner)"
+        query = (
+            f"SELECT number, key, summary, time FROM actions WHERE number IN ({tables}) AND undoable "
+            "AND NOT undone AND summary LIKE :summary ORDER BY number DESC LIMIT 1"
+        )
+        rows = self._db.execute(query, {"label": label, "summary": f"%{ending}"})
         return next((Action(*values) for values in rows), None)
 
     def undo(self, action: int, undone: bool = True) -> None:
@@ -234,6 +239,12 @@ class Record:
         """Of every label that there ever was."""
         return {row[0] for row in self._db.execute("SELECT owner FROM settings WHERE field = 'name'")}
 
+    def former_names(self) -> list[Label]:
+        """Each label that was not removed, under every name that it has had."""
+        query = f"SELECT owner, value FROM settings {_STANDING} AND field = 'name'"
+        ids = {label.id for label in self.labels()}
+        return [Label(id_, json.loads(name)) for id_, name in self._db.execute(query) if id_ in ids]
+
     def add_labels(self, action: int, names: Sequence[str]) -> list[Label]:
         """The label of each name, which is made if there is none."""
         labels, found = self.labels(), []
@@ -269,6 +280,18 @@ class Record:
                     if answer != Answer.WITHDRAWN:
                         standing[digest] = statement
         return standing
+
+    def mentions(self, label: str) -> collections.Counter[str]:
+        """By digest, how often a person has answered, skipped or withdrawn it for this label."""
+        query = f"SELECT images FROM statements {_STANDING} AND label = ? AND origin != 'implied'"
+        digests, rows = list(self._image_numbers()), self._db.execute(query, (label,))
+        return collections.Counter(digests[number - 1] for row in rows for number in json.loads(row[0]))
+
+    def said_in(self, action: int) -> dict[str, Answer]:
+        """By digest, what one action stated, whether or not that stands."""
+        rows = self._db.execute("SELECT answer, images FROM statements WHERE action = ?", (action,))
+        digests = list(self._image_numbers())
+        return {digests[n - 1]: Answer(answer) for answer, numbers in rows for n in json.loads(numbers)}
 
     def name_images(self, names: Mapping[str, str]) -> None:
         """Notes what each image that is spoken of was last called, by digest."""

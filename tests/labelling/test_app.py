@@ -4,66 +4,65 @@ import pytest
 from PIL import Image
 
 
-def test_only_this_machines_own_pages_are_answered(visit):
+def test_nothing_opens_without_the_token(visit):
     page = visit()
-    get = page.client.get
-    assert get("/", headers={"Host": "127.0.0.1:8600", "Origin": "http://127.0.0.1:8600"}).status_code == 200
-    for headers in (
-        {"Host": "other.example"},
-        {"Host": "localhost.other.example"},
-        {"Origin": "http://other.example"},
-        {"Origin": "http://localhost:9"},
-        {"Origin": "null"},
-    ):
-        assert get("/api/status", headers=headers).status_code == 403
-    assert (
-        page.client.post("/api/labels", data='{"label": "x"}', content_type="text/plain").status_code == 415
-    )
+    client = page.client.application.test_client()
+    paths = ["/", "/api/status", "/static/main.js", "/answers.csv", f"/images/small/{page.ids['red0']}"]
+    assert {client.get(path).status_code for path in [*paths, "/?token=é", "/?token="]} == {401}
+    assert client.post("/api/labels", json={"name": "x"}).status_code == 401
+    assert client.get("/?token=secret").headers["Location"] == "/"
+    assert {client.get(path).status_code for path in paths} == {200}
 
 
-def test_a_token_is_needed_for_everything_and_becomes_a_cookie(visit):
-    page = visit(token="secret")
-    paths = ["/", "/api/status", "/answers.csv", f"/images/small/{page.ids['validation-00000.png']}"]
-    assert {page.client.get(path).status_code for path in [*paths, "/?token=é"]} == {403}
-    assert page.client.get("/?token=secret").headers["Location"] == "/"
-    assert {page.client.get(path).status_code for path in paths} == {200}
+def test_other_sites_are_refused_even_with_the_cookie(visit):
+    client = visit().client
+    for origin in "http://other.example", "http://localhost:9", "null":
+        assert client.get("/api/status", headers={"Origin": origin}).status_code == 403
+    assert client.post("/api/labels", data='{"name": "x"}', content_type="text/plain").status_code == 415
 
 
 def test_only_the_pools_images_are_served(visit, photos):
     page = visit()
-    url = f"/images/large/{page.ids['validation-00000.png']}"
-    assert Image.open(io.BytesIO(page.client.get(url).data)).size == (96, 96)
-    (photos / "validation-00000.png").write_bytes((photos / "validation-00001.png").read_bytes())
-    for path in url, "/images/large/validation-00001.png", "/static/../app.py":
+    url = f"/images/large/{page.ids['red0']}"
+    assert Image.open(io.BytesIO(page.client.get(url).data)).size == (32, 24)
+    (photos / "red0.png").write_bytes((photos / "red1.png").read_bytes())
+    for path in url, "/images/large/red1.png", "/static/../app.py", "/tags.csv":
         assert page.client.get(path).status_code == 404
 
 
 def test_bad_requests_are_explained_and_change_nothing(visit):
     page = visit()
-    image = page.ids["validation-00000.png"]
+    good = {"id": page.ids["red0"], "answer": "yes"}
     for body, message in [
-        ({"answers": {image: "maybe"}}, "yes, no or skip"),
-        ({"answers": {image: "yes", "gone": "no"}}, "no longer in the folder"),
-        ({"answers": [image]}, "`answers` is a dict"),
-        ({"answers": {image: "yes"}, "count": 0}, "`count` must be"),
-        ({"answers": {image: "yes"}, "label": "other"}, "no label 'other'"),
+        ({"answers": [good | {"answer": "maybe"}]}, "yes, no, skip"),
+        ({"answers": [good | {"was": [1]}]}, "yes, no, skip"),
+        ({"answers": [good, good | {"id": "gone"}]}, "no longer in the folder"),
+        ({"answers": good}, "`answers` must be a list"),
+        ({"answers": [good], "count": -1}, "`count` must be"),
+        ({"answers": [good], "label": "other"}, "removed"),
+        ({"answers": [good], "place": "check"}, "check is over"),
     ]:
-        assert message in page.post("answers", 400, action="a", **body)["error"]
-    page.post("labels", 413, label="x" * 200_000)
-    assert page.counts() == (0, 0, 0)
+        assert message in page.post("answers", 400, **{"place": "question"} | body)["error"]
+    page.post("labels", 413, name="x" * 200_000)
+    page.post("cards", 400, rows=[40])
+    page.post("edit", 400, threshold="nan")
+    page.post("check", 400, target=1)
+    assert page.settle()["undo"] is None and page.counts() == (0, 0, 0)
 
 
 @pytest.mark.parametrize("sign", "∪∩−")
 def test_search_leaves_out_its_own_images_and_follows_feedback(visit, sign):
     page = visit()
-    a, b = list(page.ids.values())[:2]
+    a, b = page.ids["red0"], page.ids["red1" if sign == "∩" else "blue0"]
 
     def found(**body):
-        return [image["id"] for image in page.post("search", **body)["images"]]
+        return [
+            card["name"][:-4]
+            for card in page.post("cards", rows=page.post("search", **body)["rows"])["cards"]
+        ]
 
     plain = found(query=f"{a} {sign} {b}")
-    assert len(plain) == 58 and not {a, b} & set(plain)
-    neighbour = next(other for other in found(more=[plain[30]]) if other in plain)
-    more, less = (found(query=f"{a} {sign} {b}", **{kind: [plain[30]]}) for kind in ("more", "less"))
-    assert more.index(neighbour) < less.index(neighbour)
-    assert found(name="00007") == [page.ids["validation-00007.png"]]
+    assert len(plain) == 38 and "red0" not in plain and plain.index("red2") < plain.index("green1")
+    more, less = (found(query=f"{a} {sign} {b}", **{kind: [page.ids["green0"]]}) for kind in ("more", "less"))
+    assert more.index("green1") < less.index("green1")
+    assert found(name="EEN3") == ["green3"]

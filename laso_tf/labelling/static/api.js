@@ -5,21 +5,23 @@ export const OFFLINE = "laso label is not running. Start the same command again,
 export const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
 /** The server knows an action by this, so sending it twice does no harm. */
-export function newAction() {
-  return crypto.getRandomValues(new Uint32Array(4)).join("-");
-}
+export const newKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
 
-/** Repeats a request until the server takes or refuses it. A refusal is shown, and gives null. */
-export async function post(route, body) {
+/** Gives `{error}` if it fails. */
+export const get = (route) => fetch(`/api/${route}`).then((response) => response.json()).catch(() => ({ error: OFFLINE }));
+
+/** Repeats a request until the server takes or refuses it. A refusal goes to `refused`, and gives null. */
+export async function post(route, body, refused = warn) {
   const options = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
   for (;; await pause(1000)) {
     try {
       const response = await fetch(`/api/${route}`, options);
       const content = await response.json();
-      warn(response.ok ? "" : content.error);
-      if (response.status !== 503) return response.ok ? content : null;
+      if (response.ok) return content;
+      // A server that has started again is still reading, or has a token that this window has yet to be given.
+      if (![401, 503].includes(response.status)) return refused(content.error), null;
     } catch {
-      warn(OFFLINE);
+      // The status line says that the server is away.
     }
   }
 }

@@ -3,32 +3,44 @@
 export const $ = (selector) => document.querySelector(selector);
 export const all = (selector) => [...document.querySelectorAll(selector)];
 
+export const number = (value) => value.toLocaleString("en");
+export const percent = (share) => `${Math.round(100 * share)}%`;
+export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
+
 export function element(tag, properties = {}, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
   made.append(...children);
   return made;
 }
 
-export function picture(image, size = "small") {
-  return element("img", { src: `/images/${size}/${image.id}`, alt: image.name, draggable: false });
+export function picture(card, size = "small") {
+  return element("img", { src: `/images/${size}/${card.id}`, alt: card.name ?? "", draggable: false });
 }
 
-/** A picture in a box, which is a button if it has something to do. */
-export function tile(image, onclick = null, size = "small") {
-  const made = element(onclick ? "button" : "div", { className: "tile", title: image.name, onclick }, picture(image, size));
-  made.dataset.id = image.id;
-  mark(made, image.answer);
-  return made;
-}
-
-export function mark(made, answer) {
-  if (answer) made.dataset.answer = answer;
-  else delete made.dataset.answer;
+/** Puts a picture in a frame once it can be drawn, and gives whether it is another than before. */
+export async function hang(frame, card) {
+  if (frame.dataset.id === card.id) return false;
+  const image = picture(card, "large");
+  frame.wanted = card.id;
+  await image.decode().catch(() => tell("This file has gone or changed. Skip it."));
+  if (frame.wanted !== card.id) return false;
+  frame.dataset.id = card.id;
+  frame.replaceChildren(image);
+  return true;
 }
 
 export function warn(message) {
   $("#alert").textContent = message;
   $("#alert").hidden = !message;
+}
+
+let fading;
+
+/** Shows a passing note, which may end in a button. */
+export function tell(...parts) {
+  $("#toast").replaceChildren(...parts);
+  clearTimeout(fading);
+  fading = setTimeout(() => $("#toast").replaceChildren(), parts.length > 1 ? 20000 : 4000);
 }
 
 const DOUBLE_CLICK_MS = 350;
@@ -39,7 +51,17 @@ export function single(handler) {
   return (event) => {
     const doubled = event.detail > 1 && event.timeStamp - lastClick < DOUBLE_CLICK_MS;
     lastClick = event.timeStamp;
+    event.stopPropagation();
     if (event.detail) event.currentTarget.blur();
-    if (!doubled) handler();
+    if (!doubled) handler(event);
+  };
+}
+
+/** Wraps a handler so that it runs once typing pauses. */
+export function whenPaused(handler, ms = 250) {
+  let timer;
+  return () => {
+    clearTimeout(timer);
+    timer = setTimeout(handler, ms);
   };
 }

@@ -1,42 +1,76 @@
 // A batch of questions, all no until they are picked.
 
-import { $, all, mark, tile } from "./dom.js";
+import { $, all, element, picture, single, tell } from "./dom.js";
+import { answer, isBusy, page } from "./page.js";
+import * as viewer from "./viewer.js";
 
-export const BATCH = 12;
 const NEXT = { no: "yes", yes: "skip", skip: "no" };
+const UNSEEN_MS = 1000;
+const picks = new Map(); // By label and image, so that they outlast a change of label.
+let cards = [], label = null, since = 0, isTouched = false;
 
 const tiles = () => all("#batch .tile");
-const answerOf = (made) => made.dataset.answer ?? "no";
+const pickOf = (card) => picks.get(label + card.id) ?? "no";
 
-export const answers = () => Object.fromEntries(tiles().map((made) => [made.dataset.id, answerOf(made)]));
-
-export function set(made, answer) {
-  mark(made, answer === "no" ? null : answer);
-  made.ariaPressed = { yes: "true", no: "false", skip: "mixed" }[answer];
-  const count = (wanted) => tiles().filter((other) => answerOf(other) === wanted).length;
+function paint() {
+  tiles().forEach((made, index) => {
+    const pick = pickOf(cards[index]);
+    made.dataset.answer = pick === "no" ? "" : pick;
+    made.ariaPressed = { yes: "true", no: "false", skip: "mixed" }[pick];
+  });
+  const count = (wanted) => cards.filter((card) => pickOf(card) === wanted).length;
   $("#send-text").textContent = `Send ${count("yes")} yes, ${count("no")} no`;
 }
 
-export function invert() {
-  for (const made of tiles()) set(made, { yes: "no", no: "yes", skip: "skip" }[answerOf(made)]);
+function pick(chosen, turn) {
+  for (const card of chosen) picks.set(label + card.id, turn[pickOf(card)]);
+  isTouched = true;
+  paint();
 }
 
-/** Picks survive for as long as their image stays in the batch of the same label. */
-export async function show(label, questions) {
-  const earlier = $("#batch").dataset.label === label ? answers() : {};
-  const focused = tiles().indexOf(document.activeElement);
-  const made = questions.map((image) =>
-    tile(image, ({ currentTarget }) => set(currentTarget, NEXT[answerOf(currentTarget)]), "medium"));
-  await Promise.allSettled(made.map((one) => one.firstChild.decode()));
-  $("#batch").dataset.label = label;
-  $("#batch").replaceChildren(...made);
-  // An image that cannot be shown must not count as a no.
-  for (const one of made) set(one, earlier[one.dataset.id] ?? (one.firstChild.naturalWidth ? "no" : "skip"));
-  if (focused >= 0) made[0]?.focus();
+const invert = () => pick(cards, { yes: "no", no: "yes", skip: "skip" });
+
+/** A batch that has only just appeared has not been looked at. */
+function send() {
+  if (isBusy()) return;
+  if (!isTouched && performance.now() - since < UNSEEN_MS) return tell("These are new images. Look at them first.");
+  answer(cards.map((card) => [card, pickOf(card)]), "question");
 }
 
-export function move(across, down) {
+const focused = () => tiles().indexOf(document.activeElement);
+
+function move(across, down) {
   const columns = getComputedStyle($("#batch")).gridTemplateColumns.split(" ").length;
-  const place = tiles().indexOf(document.activeElement);
-  tiles()[place < 0 ? 0 : place + across + down * columns]?.focus();
+  tiles()[focused() < 0 ? 0 : focused() + across + down * columns]?.focus();
 }
+
+async function show({ id, questions, said = {} }) {
+  for (const [image, value] of Object.entries(said)) if (value in NEXT) picks.set(id + image, value);
+  const ids = (some) => some.map((card) => card.id).join();
+  if (id !== label || ids(questions) !== ids(cards)) {
+    const made = questions.map((card) => element("button", {
+      className: "tile", title: card.name, onclick: () => pick([card], NEXT), oncontextmenu: () => (viewer.show(card), false),
+    }, picture(card, "medium")));
+    await Promise.allSettled(made.map((one) => one.firstChild.decode()));
+    if (page.state?.questions !== questions) return;
+    const hadFocus = focused() >= 0;
+    [cards, label, since, isTouched] = [questions, id, performance.now(), false];
+    // An image that cannot be shown must not count as a no.
+    cards.forEach((card, index) => made[index].firstChild.naturalWidth || picks.set(id + card.id, "skip"));
+    $("#batch").replaceChildren(...made);
+    if (hadFocus) made[0].focus();
+  }
+  paint();
+}
+
+$("#send").onclick = single(send);
+$("#invert").onclick = single(invert);
+
+export default {
+  count: 12,
+  show,
+  keys: {
+    enter: send, i: invert, e: () => viewer.show(cards[Math.max(focused(), 0)]),
+    arrowright: () => move(1, 0), arrowleft: () => move(-1, 0), arrowdown: () => move(0, 1), arrowup: () => move(0, -1),
+  },
+};

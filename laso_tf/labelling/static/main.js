@@ -1,130 +1,115 @@
-// Shows the server's state, and sends one action at a time. Nothing counts until the server has it on disk.
+// Chooses the view, hands it the keys, and watches the server for news.
 
-import { OFFLINE, newAction, pause, post } from "./api.js";
-import { $, all, element, picture, single, warn } from "./dom.js";
-import * as grid from "./grid.js";
-import * as search from "./search.js";
+import { get, pause } from "./api.js";
+import check from "./check.js";
+import { $, all, counted, number, single, warn } from "./dom.js";
+import grid from "./grid.js";
+import * as labels from "./labels.js";
+import one from "./one.js";
+import { page, place, redo, refresh, send, undo } from "./page.js";
+import review from "./review.js";
+import search from "./search.js";
 import * as sidebar from "./sidebar.js";
+import start from "./start.js";
+import * as viewer from "./viewer.js";
+import write from "./write.js";
 
-const place = new URLSearchParams(location.hash.slice(1));
-let view = ["grid", "search"].includes(place.get("view")) ? place.get("view") : "one";
-let labels = [], state = null, busy = false;
+// A view may have `count`, `keys`, `open()`, `show(state)` and `standsAlone`, if it needs no label.
+const VIEWS = { one, grid, search, review, check, write, start };
+const POLL_MS = 400;
+let view = "start", shown = null, entered = false;
 
-/** Gives whether the server took it. Input is dropped meanwhile: it would answer an image not yet seen. */
-async function act(route, body) {
-  if (busy) return false;
-  document.body.ariaBusy = busy = true;
-  try {
-    const next = await post(route, { label: state?.label, count: view === "grid" ? grid.BATCH : 1, ...body });
-    if (next) await show(next);
-    return Boolean(next);
-  } finally {
-    document.body.ariaBusy = busy = false;
+page.open = async (wanted = view, label = page.label) => {
+  view = label || VIEWS[wanted].standsAlone ? wanted : "start";
+  if (label !== page.label) page.state = null;
+  Object.assign(page, { label, count: VIEWS[view].count ?? 0 });
+  entered = false;
+  place.set({ view, label });
+  labels.show();
+  await (label ? send("view") : page.show(null));
+};
+
+page.show = async (state) => {
+  const name = view, current = VIEWS[name];
+  page.state = state;
+  const isWaiting = !current.standsAlone && !state.scored && state.fitting;
+  const isOver = current.count && !state.questions.length;
+  if (!isWaiting && !isOver) await current.show?.(state, !entered);
+  if (name !== view || state !== page.state) return;
+  document.body.dataset.view = isWaiting || (isOver && state.counts.open) ? "waiting" : isOver ? "finished" : name;
+  document.body.classList.toggle("has-label", Boolean(state) && name !== "start");
+  document.title = state ? `${state.name} · laso` : "laso label";
+  for (const button of all("#views button")) button.ariaCurrent = button.dataset.view === name;
+  for (const button of all(".undo")) button.disabled = !state?.undo;
+  if (state) labels.showHeading(state);
+  if (current.count) sidebar.show(state);
+  if (!entered && !isWaiting) {
+    entered = true;
+    current.open?.();
   }
-}
+};
 
-const send = (answers, asked = true) => act("answers", { action: newAction(), answers, asked });
-const answer = (value) => send({ [state.questions[0].id]: value });
-const undo = () => state?.undo && act("undo", { action: state.undo });
-
-async function show(next) {
-  if (view === "one" && next.questions.length) {
-    const image = picture(next.questions[0], "large");
-    await image.decode().catch(() => warn("This file has gone or changed. Skip it."));
-    $("#frame").replaceChildren(image);
-    $("#file").textContent = next.questions[0].name;
-  }
-  if (view === "grid") await grid.show(next.label, next.questions);
-  state = next;
-  if (!labels.includes(state.label)) labels.push(state.label);
-  for (const name of all(".label-name")) name.textContent = state.label;
-  for (const button of all(".undo")) button.disabled = !state.undo;
-  sidebar.show(state, (image, value) => send({ [image.id]: value }));
-  showFrame();
-}
-
-function showFrame() {
-  const asking = !state ? "unnamed" : state.questions.length ? view : "finished";
-  document.body.dataset.view = view === "search" ? view : asking;
-  document.body.classList.toggle("has-label", Boolean(state));
-  document.title = state ? `${state.label} · laso` : "laso label";
-  history.replaceState(null, "", `#${new URLSearchParams({ view, label: state?.label ?? "" })}`);
-  for (const button of all("#views button")) button.ariaCurrent = button.dataset.view === view;
-  $("#labels").replaceChildren(...labels.map((label) =>
-    element("button", { ariaCurrent: label === state?.label, onclick: () => open(view, label) }, label)));
-}
-
-async function open(wanted, label = state?.label) {
-  if (busy) return;
-  view = wanted;
-  if (label) await act("view", { label });
-  else showFrame();
-  if (view === "search") search.refresh();
-  else if (!label) $("#new-label").focus();
-}
-
+const undoOrRedo = (event) => (event.shiftKey ? redo() : undo());
 const KEYS = {
-  one: {
-    y: () => answer("yes"), arrowright: () => answer("yes"),
-    n: () => answer("no"), arrowleft: () => answer("no"),
-    s: () => answer("skip"), arrowdown: () => answer("skip"),
-  },
-  grid: {
-    enter: () => send(grid.answers()), i: grid.invert,
-    arrowright: () => grid.move(1, 0), arrowleft: () => grid.move(-1, 0),
-    arrowdown: () => grid.move(0, 1), arrowup: () => grid.move(0, -1),
-  },
-  everywhere: { u: undo, z: undo, backspace: undo, 1: () => open("one"), 2: () => open("grid"), 3: () => open("search") },
+  ...Object.fromEntries(Object.keys(VIEWS).slice(0, 6).map((name, index) => [index + 1, () => page.open(name)])),
+  ...labels.keys,
+  u: undoOrRedo, z: undoOrRedo, backspace: undo, "?": () => $("#keys").showModal(),
 };
 
 function onKey(event) {
-  const key = event.key.toLowerCase();
-  const modified = event.altKey || ((event.ctrlKey || event.metaKey) && key !== "z");
-  const pressesButton = key === "enter" && event.target.matches("a, button:not(#batch *)");
-  const handler = KEYS[document.body.dataset.view]?.[key] ?? KEYS.everywhere[key];
-  if (!handler || modified || pressesButton || event.target.matches("input")) return;
+  const key = event.key.toLowerCase(), { target } = event;
+  const dialog = $("dialog[open]"), isCommand = event.ctrlKey || event.metaKey;
+  if (event.altKey || event.isComposing || (dialog && dialog.id !== "viewer")) return;
+  if (target.matches("input:not([type=range], [type=radio])") || (target.matches("input") && /^(arrow|page|home|end|escape)/.test(key))) {
+    if (key === "escape" && !dialog) event.preventDefault(), target.blur();
+    return;
+  }
+  const keys = dialog ? viewer.keys : { ...KEYS, ...VIEWS[document.body.dataset.view]?.keys };
+  const handler = isCommand ? !dialog && { z: undoOrRedo, y: redo }[key] : keys[key];
+  if (!handler || (["enter", " "].includes(key) && target.matches("a, input, button:not(#batch .tile)"))) return;
   event.preventDefault();
-  if (!event.repeat) handler();
+  if (!event.repeat || handler.repeats) handler(event);
 }
 
 function listen() {
   document.onkeydown = onKey;
-  for (const button of all("#one [data-answer]")) button.onclick = single(() => answer(button.dataset.answer));
-  for (const button of all("#views button")) button.onclick = single(() => open(button.dataset.view));
+  // A link or a button that was clicked must not keep the focus, or Enter would press it again.
+  document.addEventListener("click", (event) => event.detail && event.target.closest("a, button")?.blur());
+  for (const button of all("#views button")) button.onclick = () => page.open(button.dataset.view);
   for (const button of all(".undo")) button.onclick = single(undo);
-  $("#send").onclick = single(() => send(grid.answers()));
-  $("#remove").onclick = single(async () => await post("remove", { label: state.label }) && location.reload());
-  $("#invert").onclick = single(grid.invert);
-  $("#add").onsubmit = async (event) => {
-    event.preventDefault();
-    if (!(await act("labels", { label: $("#new-label").value }))) return;
-    $("#add").reset();
-    $("#new-label").blur();
-    if (view === "search") search.refresh();
-  };
-  // Another tab may have answered while this one was hidden.
-  document.onvisibilitychange = () => !document.hidden && state && act("view", {});
-  search.start({ label: () => state?.label, yes: (image) => send({ [image.id]: "yes" }, false) });
+  $("#help").onclick = KEYS["?"];
 }
 
-function showProgress({ stage, done, total }) {
-  $("#stage").textContent = stage;
-  $("#stage-count").textContent = total ? `${done.toLocaleString()} of ${total.toLocaleString()}` : "";
-  $("#stage-bar").value = total ? done / total : 0;
+function showStatus({ read, files, whole, saved }) {
+  $("#read").textContent = whole ? counted(files, "file") : `Read ${number(read)} of ${number(files)}`;
+  Object.assign($("#read-bar"), { hidden: whole, value: read / files });
+  $("#saved").textContent = !page.status.ready ? "" : saved ? "Tagger is up to date" : "Answers are saved";
 }
 
-let started = false, trouble = "";
-for (;; await pause(started ? 2000 : 300)) {
-  const status = await fetch("/api/status").then((response) => response.json()).catch(() => ({ error: OFFLINE }));
-  const now = status.error ?? (status.failure ? `The tagger was not saved: ${status.failure}` : "");
-  if (now || trouble) warn(trouble = now);
-  if (status.stage) showProgress(status);
-  if (!status.ready) continue;
-  labels = status.labels;
-  $("#saved").textContent = status.saved ? "Tagger is up to date" : "Answers are saved";
-  if (!started) {
-    started = true;
+async function follow(status) {
+  await labels.load();
+  const ids = page.labels.map((label) => label.id);
+  if (shown === null) {
     listen();
-    await open(view, labels.includes(place.get("label")) ? place.get("label") : status.first);
+    const label = [place.get("label"), status.first, ids[0]].find((id) => ids.includes(id)) ?? null;
+    await page.open(Object.hasOwn(VIEWS, place.get("view")) ? place.get("view") : "one", label);
+  } else if (!ids.includes(page.label) && (page.label || ids.length) && !labels.isChanging()) {
+    await page.open(view, ids[0] ?? null);
+  } else if (page.label && !(await refresh())) {
+    return;
   }
+  shown = status.version;
+}
+
+for (let trouble = "";; await pause(page.state?.fitting ? POLL_MS / 3 : POLL_MS)) {
+  if (document.hidden && shown !== null) continue;
+  const status = await get("status");
+  const now = status.error ?? (status.failure ? `Your answers so far are kept, but the tagger is behind: ${status.failure}` : "");
+  if (now || trouble) warn(trouble = now);
+  if (status.error) {
+    shown &&= -1;
+    continue;
+  }
+  showStatus(page.status = status);
+  if (status.ready && (status.version !== shown || page.state?.fitting)) await follow(status);
 }

@@ -1,72 +1,101 @@
-// The query is a row of images with signs between them. As in `laso search`, ∩ binds tighter than ∪ and −.
+// The query is words, then images with signs between them. As in `laso search`, ∩ binds tighter than ∪ and −.
 
 import { post } from "./api.js";
-import { $, element, mark, single, tile } from "./dom.js";
+import { $, element, whenPaused } from "./dom.js";
+import { answer, isBusy, page, place } from "./page.js";
+import { tile, tool } from "./tile.js";
+import * as viewer from "./viewer.js";
+import { Wall } from "./wall.js";
 
-const SIGNS = { "∪": "Also what this shows", "∩": "Only what this shows too", "−": "Without what this shows" };
+const SIGNS = { "∪": "Also what this shows (|)", "∩": "Only what this shows too (&)", "−": "Without what this shows (-)" };
 const NEXT_SIGN = { "∪": "∩", "∩": "−", "−": "∪" };
+const MORE = "+", FEWER = "~";
 
-let terms = [], more = [], less = [], seed = 0, latest = 0, labelling;
+// Each term is a sign, or MORE or FEWER, and an image's id.
+let terms = [...(place.get("terms") ?? "").matchAll(/([∪∩−+~])([0-9a-f]{32})/g)].map(([, sign, id]) => ({ sign, id }));
+let seed = 0, latest = 0;
 
-/** `actions.label()` names the current label, and `actions.yes(image)` makes an image an example of it. */
-export function start(actions) {
-  labelling = actions;
-  $("#clear").onclick = () => { terms = []; more = []; less = []; refresh(); };
-  $("#shuffle").onclick = () => { seed += 1; refresh(); };
-  $("#file-name").oninput = refresh;
+const words = () => $("#words").value.trim();
+const signed = () => terms.filter(({ sign }) => sign in SIGNS);
+const idsOf = (wanted) => terms.filter(({ sign }) => sign === wanted).map(({ id }) => id);
+
+function add(sign, card) {
+  if (!card) return;
+  terms.push({ sign, id: card.id });
+  search().then(() => $("#search-wall").focus());
 }
 
-export async function refresh() {
-  const number = ++latest;
-  const query = terms.map(({ sign, image }, place) => (place ? `${sign} ` : "") + image.id).join(" ");
-  const ids = (images) => images.map((image) => image.id);
-  showQuery();
-  const found = await post("search", { query, more: ids(more), less: ids(less), name: $("#file-name").value, seed });
-  if (number !== latest) return;
-  $("#results").replaceChildren(...(found?.images ?? []).map(result));
-  if (found && !found.images.length) $("#results").append(element("p", { className: "quiet" }, "No image matches."));
-  $("#results").scrollTop = 0;
+function tools(card) {
+  const adding = (text, title, sign) => tool(text, title, () => add(sign, card));
+  if (!words() && !terms.length) return [adding("Start here", "Search for what this shows", "∪")];
+  const signs = Object.entries(SIGNS).map(([sign, title]) => adding(sign, title, sign));
+  return [...signs, adding("More", "More like this (M)", MORE), adding("Fewer", "Fewer like this (F)", FEWER)];
 }
 
-function showQuery() {
-  const note = (text) => element("span", { className: "quiet" }, text);
-  const bracket = (text) => element("span", { className: "bracket" }, text);
-  const chip = (list, place, image) => {
-    const made = tile(image, () => { list.splice(place, 1); refresh(); });
-    made.classList.add("term");
-    made.title = `Remove ${image.name}`;
-    return made;
+const wall = new Wall($("#search-wall"), { where: "search", extra: tools });
+
+async function search() {
+  const mine = ++latest, parts = signed().flatMap(({ sign, id }) => [sign, id]);
+  const query = (words() ? [parts.length ? `(${words()})` : words(), ...parts] : parts.slice(1)).join(" ");
+  place.set({ words: words(), terms: terms.map(({ sign, id }) => sign + id).join("") });
+  $("#browse").hidden = Boolean(query || terms.length);
+  $("#clear").hidden = !$("#browse").hidden;
+  let note = "";
+  const body = { query, more: idsOf(MORE), less: idsOf(FEWER), name: $("#file-name").value, seed };
+  const [found] = await Promise.all([post("search", body, (message) => { note = message; }), showQuery()]);
+  if (mine !== latest) return;
+  $("#explained").textContent = note || found.explained || "";
+  if (found) await wall.fill(found.rows, "No image matches.");
+}
+
+async function showQuery() {
+  const shown = [...terms], ids = shown.map(({ id }) => id);
+  const cards = ids.length && (await post("cards", { ids, label: page.label ?? "" }, () => {}))?.cards;
+  if (ids.join() !== terms.map(({ id }) => id).join()) return;
+  const chip = (term) => {
+    const card = cards?.[shown.indexOf(term)] ?? { id: term.id, name: "" };
+    const drop = () => { terms = terms.filter((other) => other !== term); search(); };
+    const give = page.label && ((value) => answer([[card, value]], "search").then(showQuery));
+    const enlarge = () => viewer.show(card, { withLabel: Boolean(page.label) });
+    return tile(card, { click: enlarge, give, enlarge, extra: [tool("Remove", `Remove ${card.name} from the query`, drop)] });
   };
-  const mixed = terms.slice(1).some(({ sign }) => sign !== "∩");
-  const joined = (place) => mixed && place > 0 && terms[place]?.sign === "∩";
-  const parts = terms.flatMap((term, place) => {
-    const onclick = () => { term.sign = NEXT_SIGN[term.sign]; refresh(); };
-    return [
-      place > 0 && element("button", { className: "sign", title: "Change the operation", onclick }, term.sign),
-      !joined(place) && joined(place + 1) && bracket("("),
-      chip(terms, place, term.image),
-      joined(place) && !joined(place + 1) && bracket(")"),
-    ].filter(Boolean);
-  });
-  for (const [list, text] of [[more, "more like"], [less, "less like"]]) {
-    if (list.length) parts.push(note(text), ...list.map((image, place) => chip(list, place, image)));
+  const list = words() ? [{}, ...signed()] : signed(), mixed = list.slice(1).some(({ sign }) => sign !== "∩");
+  const joined = (index) => mixed && index > 0 && list[index]?.sign === "∩";
+  const text = (className, content) => element("span", { className }, content);
+  const parts = list.flatMap((term, index) => [
+    index > 0 && tool(term.sign, "Change the operation", () => { term.sign = NEXT_SIGN[term.sign]; search(); }, "sign"),
+    !joined(index) && joined(index + 1) && text("bracket", "("),
+    term.id ? chip(term) : list.length > 1 && text("quiet", "the words"),
+    joined(index) && !joined(index + 1) && text("bracket", ")"),
+  ]);
+  for (const [wanted, title] of [[MORE, "more like"], [FEWER, "fewer like"]]) {
+    const some = shown.filter(({ sign }) => sign === wanted);
+    if (some.length) parts.push(text("quiet", title), ...some.map(chip));
   }
-  $("#browse").hidden = parts.length > 0;
-  $("#clear").hidden = !parts.length;
-  $("#query").replaceChildren(...(parts.length ? parts : [note("Pick an image to start. Then combine it with others.")]));
+  const buttons = () => [...$("#query").querySelectorAll("button")], focused = buttons().indexOf(document.activeElement);
+  $("#query").replaceChildren(...parts.filter(Boolean));
+  buttons()[focused]?.focus();
 }
 
-function result(image) {
-  const shown = tile(image), label = labelling.label();
-  shown.firstChild.loading = "lazy";
-  const tool = (text, title, act) => element("button", { title, onclick: single(act) }, text);
-  const adding = (list, item) => () => { list.push(item); refresh(); };
-  const tools = terms.length
-    ? Object.entries(SIGNS).map(([sign, title]) => tool(sign, title, adding(terms, { sign, image })))
-    : [tool("Start here", "Search for what this shows", adding(terms, { sign: "∪", image }))];
-  if (terms.length || more.length || less.length) {
-    tools.push(tool("More", "More like this", adding(more, image)), tool("Less", "Less like this", adding(less, image)));
-  }
-  if (label) tools.push(tool("✓", `This shows ${label}`, async () => await labelling.yes(image) && mark(shown, "yes")));
-  return element("div", { className: "result" }, shown, element("div", { className: "tools" }, ...tools));
-}
+$("#words").value = place.get("words") ?? "";
+$("#words").oninput = $("#file-name").oninput = whenPaused(search);
+$("#words").onkeydown = ({ key }) => key === "Enter" && $("#search-wall").focus();
+$("#clear").onclick = () => { terms = []; $("#words").value = ""; search(); };
+$("#shuffle").onclick = () => { seed += 1; search(); };
+
+const adding = (sign) => () => add(sign, wall.card);
+
+export default {
+  standsAlone: true,
+  keys: {
+    ...wall.keys, "|": adding("∪"), "&": adding("∩"), "-": adding("−"), m: adding(MORE), f: adding(FEWER),
+    "/": () => $(page.status.words ? "#words" : "#file-name").focus(),
+  },
+  open() {
+    $("#words").hidden = !page.status.words;
+    search();
+  },
+  async show(state, isEntering) {
+    if (!isEntering && (!isBusy() || state?.said)) await Promise.all([wall.update(), showQuery()]);
+  },
+};

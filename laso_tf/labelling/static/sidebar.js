@@ -1,25 +1,42 @@
-// The counts, the sign of whether answers still help, the best matches and the last answers.
+// The counts, whether answers still help, the best matches and the last answers.
 
-import { $, single, tile } from "./dom.js";
+import { $, number } from "./dom.js";
+import { answer, page } from "./page.js";
+import { correction, mark, paint, tile } from "./tile.js";
+import * as viewer from "./viewer.js";
 
-export function show(state, correct) {
-  for (const [kind, count] of Object.entries(state.counts)) $(`#count-${kind}`).textContent = count.toLocaleString();
-  const [verdict, why, share] = settling(state);
-  $("#verdict").textContent = verdict;
-  $("#verdict-why").textContent = why;
-  $("#settling-bar").value = share;
-  $("#settling").classList.toggle("settled", state.settled);
-  $("#remove").hidden = state.counts.yes + state.counts.no > 0;
-  $("#matches").replaceChildren(...state.matches.map((image) => tile(image)));
-  $("#recent").replaceChildren(...state.recent.map((image) =>
-    tile(image, single(() => correct(image, image.answer === "yes" ? "no" : "yes")))));
+const SHOWN = 6;
+let held = null; // After a click here, nothing moves until the next question, so a second click hits the same image.
+
+const moment = ({ id, questions }) => id + questions[0]?.id;
+
+function make(card, click) {
+  const give = (value) => {
+    const before = { ...made.card };
+    held = moment(page.state);
+    answer([[before, value]], "review").then((reply) => reply || paint(made, made.card = before));
+    mark(made.card, value);
+    paint(made, made.card);
+    return made.card;
+  };
+  const made = tile(card, { click: () => give(click(made.card)), give, enlarge: () => viewer.show(made.card, { give }) });
+  return made;
 }
 
-function settling({ counts, change, settled, window }) {
-  if (!counts.yes && counts.no >= 10) {
-    return ["Looking for a first yes", "If you know of one, find it under Search and mark it with ✓.", 0];
-  }
-  if (change === null) return ["Getting to know it", "After some more answers, this shows whether they still help.", 0];
-  const why = `Your last ${window} answers changed ${Math.round(100 * change)}% of the best matches.`;
-  return settled ? ["More answers add little", why, 1] : ["Answers still help", why, Math.max(0.05, 1 - 4 * change)];
+function fill(box, cards, click, isHeld) {
+  const old = new Map([...box.children].map((made) => [made.dataset.id, made]));
+  const tiles = isHeld ? [] : cards.slice(0, SHOWN).map((card) => Object.assign(old.get(card.id) ?? make(card, click), { card }));
+  for (const made of tiles) paint(made, made.card);
+  const isSame = tiles.length === old.size && tiles.every((made, index) => made === box.children[index]);
+  if (!isHeld && !isSame) box.replaceChildren(...tiles);
+}
+
+export function show(state) {
+  for (const kind of ["yes", "no", "skip", "open"]) $(`#count-${kind}`).textContent = number(state.counts[kind]);
+  [$("#advice").dataset.kind, $("#verdict").textContent, $("#verdict-why").textContent] = state.advice;
+  $("#quality").textContent = state.f1 ? `Likely F1: ${state.f1.map((end) => end.toFixed(2)).join(" to ")}` : "";
+  if (state.said || state.passed || held !== moment(state)) held = null;
+  const matches = state.matches.filter((card) => !state.questions.some(({ id }) => id === card.id));
+  fill($("#matches"), matches, (card) => (card.answer === "yes" ? "no" : "yes"), held);
+  fill($("#recent"), state.recent, correction, held);
 }
