@@ -1,24 +1,42 @@
-"""Finds images by example: `|` asks for what either image shows, `&` for what both do, and `-` takes away.
+"""Finds images by words and by example. `+` or `|` asks for both, `&` for what two images share, `-` takes away.
 
-laso search --images=photos --query='a.jpg - (b.jpg & c.jpg)'
+laso search --images=photos --text='a dog on a beach'
+laso search --images=photos --query='a.jpg - {cage}'
+laso search --explain --query='lion.jpg & bear.jpg'
 
-A name is a path, or the end of the path of one of --images. Put one with spaces or signs in double quotes.
+Words go in braces. A name is a path, or the end of the path of one of --images; put one with spaces or signs
+in double quotes.
 """
 
 import sys
+from typing import TYPE_CHECKING
 
 from absl import flags
 
 from laso_tf import cli
+from laso_tf.errors import UserError
 
-_IMAGES = flags.DEFINE_string("images", None, "The folder or dataset to search.", required=True)
-_QUERIES = flags.DEFINE_multi_string("query", None, "An expression over images.", required=True)
+if TYPE_CHECKING:
+    from laso_tf.searching.queries import Answer
+
+_MAX_SHOWN = 2000
+
+_IMAGES = flags.DEFINE_string("images", None, "The folder or dataset to search.")
+_QUERIES = flags.DEFINE_multi_string("query", [], "An expression over images and {words}.")
+_TEXTS = flags.DEFINE_multi_string("text", [], "Words to search for, just as they are.")
+_EXPLAIN = flags.DEFINE_bool("explain", False, "Say in words what each query holds, instead of searching.")
+_TAGGER = flags.DEFINE_string("tagger", None, "A tagger, whose labels can then stand in braces.")
 _RUN = flags.DEFINE_string("run", None, "A run, for its backbone and its learned operators.")
-_TOP = flags.DEFINE_integer("top", 10, "How many images to give.", 1)
+_TOP = flags.DEFINE_integer(
+    "top", None, "How many to give; by default 10 images, all with --min_probability, or 5 words.", 1
+)
+_MIN_PROBABILITY = flags.DEFINE_float(
+    "min_probability", None, "Leave out images less likely to show what the words ask for.", 0, 1
+)
 _SCORES = flags.DEFINE_bool("scores", False, "Print each image's score, and a tab, before its path.")
 _GALLERY = flags.DEFINE_string("gallery", None, "An .html page to write, with the images.")
 _BACKBONE = flags.DEFINE_string(
-    "backbone", None, "A pretrained backbone; by default dinov2_small, or the run's."
+    "backbone", None, "A pretrained backbone; by default siglip2_base, or the run's or the tagger's."
 )
 _open_store = cli.declare_store_flags()
 
@@ -26,25 +44,51 @@ _open_store = cli.declare_store_flags()
 def main() -> None:
     from laso_tf import progress
     from laso_tf.backbones.backbone import Backbone
+    from laso_tf.operators import expressions
     from laso_tf.searching import queries
-    from laso_tf.tagging import gallery
 
+    parsed = [*map(expressions.parse, _QUERIES.value), *map(queries.of_text, _TEXTS.value)]
+    if not parsed:
+        raise UserError("Say what to search for, with --text='a dog' or --query='a.jpg - {cage}'.")
+    if _EXPLAIN.value and (_GALLERY.value or _SCORES.value or _MIN_PROBABILITY.value is not None):
+        raise UserError("--explain finds no images. Leave out --gallery, --scores and --min_probability.")
+    if not (_IMAGES.value or _EXPLAIN.value):
+        raise UserError("Say where to search, with --images=FOLDER.")
     if _GALLERY.value:
+        from laso_tf.tagging import gallery
+
         gallery.check_output(_GALLERY.value)
     backbone, store = Backbone(_BACKBONE.value) if _BACKBONE.value else None, _open_store()
-    answers = queries.answer(_QUERIES.value, _IMAGES.value, _TOP.value, _RUN.value, backbone, store)
-    listings = [
-        "\n".join(
-            f"{match.score:.4f}\t{match.image}" if _SCORES.value else match.image for match in answer.matches
-        )
+    searcher = queries.Searcher(parsed, _IMAGES.value or (), None, _TAGGER.value, _RUN.value, backbone, store)
+    if _EXPLAIN.value:
+        print("\n".join(", ".join(words) for words in searcher.explanations(_TOP.value or 5)))
+        return
+    answers = searcher.answers(_TOP.value, _MIN_PROBABILITY.value)
+    lines = [
+        [f"{match.score:.4f}\t{match.image}" if _SCORES.value else match.image for match in answer.matches]
         for answer in answers
     ]
     sys.stdout.reconfigure(errors="surrogateescape")  # type: ignore[union-attr]  # File names need not be UTF-8.
-    print("\n\n".join(listings))
+    sys.stdout.write("\n".join("".join(f"{line}\n" for line in each) for each in lines))
+    for typed, answer in zip([*_QUERIES.value, *_TEXTS.value], answers, strict=True):
+        if not answer.matches:
+            progress.note(f"No image matches {typed!r}.")
     if _GALLERY.value:
-        sections = [answer.section() for answer in answers]
-        gallery.write(_GALLERY.value, f"Search in {_IMAGES.value}", sections, store.folder)
+        _write_gallery(_GALLERY.value, answers, store.folder)
         progress.note(f"Saved {_GALLERY.value}")
+
+
+def _write_gallery(path: str, answers: "list[Answer]", cache_folder: str) -> None:
+    from laso_tf.tagging import gallery
+
+    sections = []
+    for typed, answer in zip([*_QUERIES.value, *_TEXTS.value], answers, strict=True):
+        rows = {
+            "The query's images": [gallery.Tile(image, "") for image in answer.named],
+            "Matches": [gallery.Tile(m.source, f"{m.score:.2f}") for m in answer.matches[:_MAX_SHOWN]],
+        }
+        sections.append(gallery.Section(typed, "", rows))
+    gallery.write(path, f"Search in {_IMAGES.value}", sections, cache_folder)
 
 
 if __name__ == "__main__":

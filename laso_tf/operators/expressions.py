@@ -1,6 +1,6 @@
-"""Set expressions over names, such as `a.jpg - (b.jpg & c.jpg)`.
+"""Set expressions over names and words, such as `a.jpg - (b.jpg & c.jpg) + {snow}`.
 
-`&` binds tighter than `|` and `-`, which go from left to right. A `-` inside a name belongs to the name.
+`&` binds tighter than `|`, `+` and `-`, which go from left to right. A `-` or `+` inside a name belongs to it.
 """
 
 import dataclasses
@@ -14,6 +14,7 @@ MAX_TOKENS = 400
 SIGNS = {
     "|": "union",
     "∪": "union",
+    "+": "union",
     "&": "intersection",
     "∩": "intersection",
     "-": "subtraction",
@@ -21,14 +22,22 @@ SIGNS = {
 }
 
 _TOKEN = re.compile(
-    r"""(?P<sign>[-−|∪&∩()])
+    r"""(?P<sign>[-−+|∪&∩()])
+    | \{(?P<words>[^{}]*)\}(?![^-−+|∪&∩()\s{])
     | "(?P<double>(?:[^"]|"")*)"(?!") | '(?P<single>(?:[^']|'')*)'(?!')
-    | (?P<bare>[^\s"'|∪&∩−()][^\s|∪&∩−()]*)
+    | (?P<bare>(?!\{[^}]*$)[^\s"'|∪&∩−()][^\s|∪&∩−()]*)
     | (?P<unclosed>\S)""",
     re.VERBOSE,
 )
 
 Value = TypeVar("Value")
+
+
+@dataclasses.dataclass(frozen=True)
+class Words:
+    """What stood between braces."""
+
+    text: str
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,7 +49,8 @@ class Operation:
     right: "Expression"
 
 
-Expression = str | Operation
+Term = str | Words
+Expression = Term | Operation
 
 
 def parse(text: str) -> Expression:
@@ -50,25 +60,34 @@ def parse(text: str) -> Expression:
 
 def names(expression: Expression) -> list[str]:
     """Each name once, from left to right."""
-    return evaluate(expression, lambda name: [name], lambda _, a, b: list(dict.fromkeys(a + b)))
+    return [term for term in _terms(expression) if isinstance(term, str)]
+
+
+def words(expression: Expression) -> list[str]:
+    """Each text in braces once, from left to right."""
+    return [term.text for term in _terms(expression) if isinstance(term, Words)]
 
 
 def evaluate(
-    expression: Expression, value_of: Callable[[str], Value], apply: Callable[[str, Value, Value], Value]
+    expression: Expression, value_of: Callable[[Term], Value], apply: Callable[[str, Value, Value], Value]
 ) -> Value:
-    if isinstance(expression, str):
+    if not isinstance(expression, Operation):
         return value_of(expression)
     left, right = (evaluate(side, value_of, apply) for side in (expression.left, expression.right))
     return apply(expression.operation, left, right)
 
 
+def _terms(expression: Expression) -> list[Term]:
+    return evaluate(expression, lambda term: [term], lambda _, a, b: list(dict.fromkeys(a + b)))
+
+
 @dataclasses.dataclass(frozen=True)
 class _Token:
-    """`kind` is an operation, a bracket, `name` or `end`."""
+    """`kind` is an operation, a bracket, `term` or `end`."""
 
     kind: str
     position: int
-    name: str = ""
+    term: Term = ""
 
 
 class _Parser:
@@ -97,10 +116,10 @@ class _Parser:
 
     def _operand(self) -> Expression:
         token = self._tokens.pop()
-        if token.kind == "name":
-            return token.name
+        if token.kind == "term":
+            return token.term
         if token.kind != "(":
-            self._fail(token.position, "an image's name or `(` is missing")
+            self._fail(token.position, "an image's name, {words} or `(` is missing")
         if self._text.count("(", 0, token.position) > MAX_TOKENS // 4:
             self._fail(token.position, f"there are more than the limit of {MAX_TOKENS // 4} brackets")
         expression = self._sum()
@@ -111,20 +130,26 @@ class _Parser:
         token = self._tokens.pop()
         if token.kind != expected:
             causes = {")": "this `)` closes nothing", "end": "a `)` is missing"}
-            between = "`|`, `&` or `-` is missing. Put quotes around a name with spaces or brackets"
+            between = (
+                "`|`, `&` or `-` is missing. Put braces around words, and quotes around a name with spaces"
+            )
             self._fail(token.position, causes.get(token.kind, between))
 
     def _scan(self) -> Iterator[_Token]:
         for match in _TOKEN.finditer(self._text):
             kind = str(match.lastgroup)
             if kind == "unclosed":
-                self._fail(match.start(), "this quote is never closed")
+                self._fail(match.start(), f"this {'brace' if match[0] == '{' else 'quote'} is never closed")
             if kind == "sign":
                 yield _Token(SIGNS.get(match[0], match[0]), match.start())
+            elif kind == "words":
+                if not match[kind].strip():
+                    self._fail(match.start(), "these braces hold no words")
+                yield _Token("term", match.start(), Words(" ".join(match[kind].split())))
             else:
                 quote = match[0][0]
                 yield _Token(
-                    "name",
+                    "term",
                     match.start(),
                     match[0] if kind == "bare" else match[kind].replace(2 * quote, quote),
                 )

@@ -1,1 +1,1 @@
-"""Search by example."""
+"""Search by words and by example."""

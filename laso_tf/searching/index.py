@@ -1,28 +1,54 @@
-"""Exact search over a collection's features, by cosine."""
+"""A collection's features, ready for many queries. It can be filled while it is in use."""
 
 import dataclasses
-from collections.abc import Collection, Mapping, Sequence
+import functools
+import heapq
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from laso_tf import progress
+from laso_tf.backbones import text
+from laso_tf.backbones.extractor import Extractor
 from laso_tf.data.refs import ImageRef
-from laso_tf.features import unit
+from laso_tf.errors import UserError
+from laso_tf.features import Features, unit
+from laso_tf.learning import guesses
+from laso_tf.learning.detectors import Detectors, cosines
+from laso_tf.learning.sample import Sample
 from laso_tf.operators import expressions
-from laso_tf.operators.expressions import Expression
-from laso_tf.runs.run import Run
-from laso_tf.searching import algebra
+from laso_tf.operators.expressions import Expression, Term, Words
+from laso_tf.searching import vocabulary
+from laso_tf.searching.algebra import Algebra, Condition, Query, check, need_words
+from laso_tf.searching.signs import Signs, placed
+from laso_tf.tagging import record
 
-LIKED, DISLIKED = 1.0, 0.5  # Rocchio's weights, against a query of length 1.
-_CHUNK = 4096
+if TYPE_CHECKING:
+    from laso_tf.runs.run import Run
+    from laso_tf.tagging.tagger import Tagger
+
+SAMPLE = 1000
+BY_REGIONS = 25_000  # At most so many images have their regions' signs compared, for one detector.
+EXACTLY = 500  # So many, beyond those asked for, are read from the store and scored exactly.
+_CHUNK = 512
+_CERTAIN = 40.0  # The log-odds of what a person said.
 
 
 @dataclasses.dataclass(frozen=True)
 class Match:
-    """`row` is the image's place in the index, and `score` a cosine."""
+    """An image that was found.
+
+    Attributes:
+        row: its place in the index.
+        score: a probability for words, a likeness of about 1 at most for images, or the product of the two.
+        probability: that it shows what the query's words ask for; 1 if there are none.
+    """
 
     source: ImageRef = dataclasses.field(repr=False)
     row: int
     score: float
+    probability: float = 1.0
 
     @property
     def image(self) -> str:
@@ -31,47 +57,307 @@ class Match:
 
 
 class Index:
-    """Images with their backbone's (images, d) vectors, which are not copied. Queries take such vectors too.
+    """Images with their backbone's (images, d) vectors, which are not copied.
+
+    Every search of an index made this way is exact. `Index.empty` makes one for quick searches of many images.
 
     Args:
         run: the run whose backbone made the vectors, and whose operators then combine them.
+        extractor: where the vectors came from. Words and regions need it.
     """
 
-    def __init__(self, images: Sequence[ImageRef], vectors: np.ndarray, run: Run | None = None) -> None:
-        self.images, self.vectors = images, vectors
-        # A few images' mean is much like each of them, so it is shrunk.
-        self._centre = (vectors.sum(axis=0, dtype=np.float64) / (len(vectors) + 1)).astype(np.float32)
-        self._algebra = algebra.learned(run) if run else algebra.analytic(self._centre)
-        self._origin = self._algebra.embed(self._centre[None])[0]
-        chunks = np.array_split(vectors, -(-len(vectors) // _CHUNK))
-        self._lengths = np.concatenate([np.linalg.norm(c - self._centre, axis=1) for c in chunks]) + 1e-9
+    def __init__(
+        self,
+        images: Sequence[ImageRef],
+        vectors: np.ndarray,
+        run: "Run | None" = None,
+        extractor: Extractor | None = None,
+    ) -> None:
+        self.images, self.extractor, self._run = list(images), extractor, run
+        self._vectors, self._count, self._total = vectors, len(vectors), np.zeros(1)
+        if len(vectors):
+            self._total = vectors.sum(axis=0, dtype=np.float64)
+        self._rows: dict[str | None, list[int]] = {}
+        self._note_rows(0)
+        self._signs: tuple[Signs, Signs] | None = None
+        self._norms: np.ndarray | None = None
+        self._capacity = 0
+        self._sampled: tuple[int, Sample | None] = 0, None
+        self.vocabulary = vocabulary.load() if extractor and extractor.backbone.reads_text else None
+
+    @classmethod
+    def empty(cls, extractor: Extractor, run: "Run | None" = None, capacity: int = 0) -> "Index":
+        """One to `add` to. With the final count as `capacity`, nothing is copied as it grows."""
+        index = cls([], np.zeros((0, 0), np.float32), run, extractor)
+        index._signs, index._capacity = (Signs(capacity), Signs(capacity)), capacity
+        return index
+
+    def __len__(self) -> int:
+        return self._count
+
+    @property
+    def vectors(self) -> np.ndarray:
+        count = self._count
+        return self._vectors[:count]
+
+    def add(self, images: Sequence[ImageRef], features: Features) -> None:
+        """Images with their digests and patches, as `Extractor.chunks` gives them. Only one thread may add."""
+        assert self._signs, "Only an index made by `Index.empty` grows."
+        if not images:
+            return
+        start, vectors = self._count, features.vectors
+        self._signs[0].add(vectors[:, None])
+        if features.patches.size:
+            self._signs[1].add(unit(features.patches))
+        self._vectors = placed(self._vectors if start else None, start, vectors, self._capacity)
+        self._total = self._total + vectors.sum(axis=0, dtype=np.float64)
+        centre = self._total / (start + len(images) + 1)
+        norms = np.linalg.norm([vectors, vectors - centre], axis=2).T.astype(np.float32) + 1e-9
+        self._norms = placed(self._norms, start, norms, self._capacity)
+        self.images += images
+        self._count += len(images)
+        self._note_rows(start)
+
+    def rows_of(self, digest: str | None) -> list[int]:
+        """The rows of an image and its copies."""
+        return self._rows.get(digest, [])
+
+    def features(self, rows: Sequence[int] | np.ndarray) -> Features:
+        """Exactly, from the store. An image that is neither there nor readable any more has patches of zeros."""
+        vectors = self._vectors[np.asarray(rows, int)]
+        if not (self.extractor and self.extractor.backbone.architecture.has_patches and len(vectors)):
+            return Features.of_vectors(vectors)
+        found = self.extractor.features([self.images[row] for row in rows], patches=True)
+        if not found.bad:
+            return Features(vectors, found.features.patches)
+        shape = found.refuse_unreadable() if not found.images else found.features.patches.shape[1:]
+        patches = np.zeros((len(vectors), *shape), np.float32)
+        patches[found.rows] = found.features.patches
+        return Features(vectors, patches)
+
+    def sample(self) -> Sample | None:
+        """Of the images, whatever their order. It is drawn again when they have grown by half."""
+        count, sample = self._sampled
+        if self._count > 1.5 * count:
+            count = self._count
+            rows = heapq.nsmallest(SAMPLE, range(count), lambda row: self.images[row].digest or "")
+            sample = Sample.owning(self.features(rows))
+            self._sampled = count, sample
+        return sample
+
+    def query(
+        self, expression: Expression, images: Mapping[str, Features], tagger: "Tagger | None" = None
+    ) -> Query:
+        """Given the features of each image that it names. Words that name a label of `tagger` mean that label."""
+        check(expression)
+        algebra = self._algebra()
+
+        def value_of(term: Term) -> Query:
+            if isinstance(term, Words):
+                return algebra.of_condition(self._condition(term.text, tagger))
+            return algebra.of_image(images[term])
+
+        return algebra.finished(expressions.evaluate(expression, value_of, algebra.apply))
+
+    def steered(self, query: Query | None, more: Sequence[int] = (), less: Sequence[int] = ()) -> Query:
+        """A query, or none yet, moved towards the images in the rows `more` and away from those in `less`."""
+        query = query or Query()
+        if query.look is not None or len(more):
+            return dataclasses.replace(query, look=self.refined(query.look, more, less), shunned=None)
+        return dataclasses.replace(query, shunned=self.refined(query.shunned, less)) if len(less) else query
+
+    def explain(self, query: Query, count: int = 5) -> list[str]:
+        """In words, what a query holds, the plainest first. Only a backbone that knows words can say."""
+        need_words(self.extractor and self.extractor.backbone, "explain a query")
+        assert self.vocabulary
+        found = [] if query.things is None else self.vocabulary.told(query.things, count)
+        if query.things is None and query.look is not None:
+            found = self.vocabulary.told(self.vocabulary.directions @ query.look, count)
+        own = [condition.name for condition in query.wanted]
+        return list(dict.fromkeys(own + found))[:count] if query.look is not None else own
+
+    def search(
+        self,
+        query: Query,
+        top: int,
+        without: Collection[int] = (),
+        min_probability: float = 0.0,
+        exact: bool = False,
+    ) -> list[Match]:
+        """The best images first, less the rows in `without`. Their scores are always exact.
+
+        Unless `exact`, an index that was filled by `add` scores only those whose signs rank them high.
+        """
+        if query.is_empty:
+            raise UserError("Nothing is left of the query to search for. Subtract something else.")
+        rows: np.ndarray | range = range(self._count)
+        if self._signs and not exact and not _is_projected(query.detectors):
+            most = top + len(without) + EXACTLY
+            by_regions = BY_REGIONS // max(len(query.detectors.bias), 1)
+            for stage, kept in (self._by_vectors, max(by_regions, 4 * most)), (self._by_regions, most):
+                if len(rows) > kept:
+                    cosine, logits = stage(query.direction, query.detectors, rows)
+                    rows = _best(rows, self._scores(query, rows, cosine, logits)[0], kept)
+        if not len(rows):
+            return []
+        cosine, logits = self._cosines(query.direction, rows), self.logits(query.detectors, rows)
+        scores, chances = self._scores(query, rows, cosine, logits)
+        rows = np.asarray(rows)
+        places = np.flatnonzero((chances >= min_probability) & ~np.isin(rows, list(without)))
+        places = _best(places, scores[places], top)
+        return [
+            Match(self.images[rows[at]], int(rows[at]), float(scores[at]), float(chances[at]))
+            for at in places[np.argsort(-scores[places], kind="stable")]
+        ]
+
+    def logits(self, detectors: Detectors, rows: Sequence[int] | np.ndarray | None = None) -> np.ndarray:
+        """(rows, labels) exactly, of all images by default. Patches are read from the store."""
+        rows = range(self._count) if rows is None else rows
+        if not len(detectors.bias) or not len(rows):
+            return np.zeros((len(rows), len(detectors.bias)), np.float32)
+        parts = []
+        with progress.bar(None, "Searching", len(rows), unit="image") as bar:
+            for start in range(0, len(rows), _CHUNK):
+                chosen = np.asarray(rows[start : start + _CHUNK])
+                needs_patches = detectors.patch.any()
+                images = self.features(chosen) if needs_patches else self._vectors_alone(chosen, detectors)
+                parts.append(detectors.logits(images))
+                bar.update(len(chosen))
+        return np.concatenate(parts)
+
+    def rough_logits(
+        self, detectors: Detectors, rows: Sequence[int] | np.ndarray | None = None
+    ) -> np.ndarray:
+        """(rows, labels) quickly and from memory, of all images by default.
+
+        Among all of more than `BY_REGIONS` images, only the likeliest so many are scored by their regions.
+        """
+        if not self._signs or not self._count or _is_projected(detectors):
+            return self.logits(detectors, rows)
+        if rows is not None:
+            return self._by_regions(None, detectors, np.asarray(rows, int))[1]
+        every = range(self._count)
+        if len(every) <= BY_REGIONS:
+            return self._by_regions(None, detectors, every)[1]
+        logits = self._by_vectors(None, detectors, every)[1]
+        likely = np.unique([_best(every, column, BY_REGIONS // logits.shape[1]) for column in logits.T])
+        logits[likely] = self._by_regions(None, detectors, likely)[1]
+        return logits
 
     def direction(self, expression: Expression, vectors: Mapping[str, np.ndarray]) -> np.ndarray:
-        """The (d,) query for an expression, given the vector of each image that it names."""
-        result = expressions.evaluate(
-            expression, lambda n: self._algebra.embed(vectors[n][None]), self._algebra.apply
-        )
-        return unit(result[0] - self._origin)
+        """The (d,) direction for an expression over whole images, given the vector of each that it names."""
+        if expressions.words(expression):
+            raise UserError("Words have no direction among the images. Use `Index.query` and `Index.search`.")
+        names = expressions.names(expression)
+        look = self.query(expression, {name: Features.of_vectors(vectors[name][None]) for name in names}).look
+        assert look is not None
+        return look
 
     def refined(
         self, query: np.ndarray | None, more: Sequence[int] = (), less: Sequence[int] = ()
     ) -> np.ndarray:
-        """A query, or none yet, moved towards the images in the rows `more` and away from those in `less`."""
-        result = np.zeros_like(self._centre) if query is None else query
-        for rows, weight in (more, LIKED), (less, -DISLIKED):
-            if len(rows):
-                result = result + weight * np.sqrt(len(rows)) * unit(
-                    self.vectors[list(rows)] - self._centre
-                ).mean(axis=0)
-        return unit(result)
+        """A direction, or none yet, moved towards the images in the rows `more` and away from those in `less`."""
+        return self._algebra().moved(query, self._vectors[list(more)], self._vectors[list(less)])
 
     def nearest(self, query: np.ndarray, top: int, without: Collection[int] = ()) -> list[Match]:
-        """The best images first, less the rows in `without`."""
-        query = query.astype(np.float32)
-        scores = (self.vectors @ query - self._centre @ query) / self._lengths
-        scores[list(without)] = -np.inf
-        rows = np.argpartition(-scores, top)[:top] if top < len(scores) else np.arange(len(scores))
-        rows = rows[np.lexsort((rows, -scores[rows]))]
-        return [
-            Match(self.images[row], int(row), float(scores[row])) for row in rows if scores[row] > -np.inf
-        ]
+        """The images nearest to a direction by cosine, less the rows in `without`."""
+        return self.search(Query(query.astype(np.float32)), top, without) if np.any(query) else []
+
+    def _algebra(self) -> Algebra:
+        return Algebra(self._centre(), self._run, self.vocabulary)
+
+    def _centre(self) -> np.ndarray:
+        """A few images' mean is much like each of them, so it is shrunk."""
+        return np.asarray(self._total / (self._count + 1), np.float32)
+
+    def _condition(self, words: str, tagger: "Tagger | None") -> Condition:
+        if tagger and (label := label_of(tagger, words)):
+            return Condition(label.name, tagger[label.name].detector, said=tagger.words.get(label.id, {}))
+        need_words(self.extractor and self.extractor.backbone, f"search for {{{words}}}")
+        assert self.extractor
+        direction = text.directions([(words, "")], self.extractor.store)[0]
+        return Condition(words, guesses.named(direction, self.sample()), direction)
+
+    def _note_rows(self, start: int) -> None:
+        for row in range(start, len(self.images)):
+            if digest := self.images[row].digest:
+                self._rows.setdefault(digest, []).append(row)
+
+    def _scores(
+        self, query: Query, rows: np.ndarray | range, cosine: np.ndarray, logits: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """`rows` are in rising order."""
+        for column, condition in enumerate(query.conditions):
+            for word in {*condition.said.values()}:
+                spoken = [r for d, w in condition.said.items() if w == word for r in self.rows_of(d)]
+                logits[np.isin(rows, spoken), column] = _CERTAIN if word else -_CERTAIN
+        return query.scores(cosine, logits)
+
+    def _vectors_alone(self, rows: np.ndarray, detectors: Detectors) -> Features:
+        return Features(self._vectors[rows], np.zeros((len(rows), 1, len(detectors.patch)), np.float32))
+
+    def _cosines(self, direction: np.ndarray | None, rows: np.ndarray | range) -> np.ndarray:
+        if direction is None:
+            return np.zeros(len(rows), np.float32)
+        centre = self._centre()
+        return self._by_chunks(rows, lambda vectors: cosines(vectors - centre, direction[:, None]))[:, 0]
+
+    def _by_chunks(self, rows: np.ndarray | range, work: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        starts = range(0, max(len(rows), 1), _CHUNK)
+        return np.concatenate([work(self._vectors[np.asarray(rows[s : s + _CHUNK], int)]) for s in starts])
+
+    def _by_regions(
+        self, direction: np.ndarray | None, detectors: Detectors, rows: np.ndarray | range
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Cosines and logits, with the vectors as they are and the patches by their signs."""
+        assert self._signs
+        logits = np.tile(detectors.bias, (len(rows), 1))
+        if detectors.vector.any():
+            logits += self._by_chunks(rows, functools.partial(cosines, weights=detectors.vector))
+        if detectors.patch.any():
+            logits += self._signs[1].best(detectors.patch, rows)
+        return self._cosines(direction, rows), logits
+
+    def _by_vectors(
+        self, direction: np.ndarray | None, detectors: Detectors, rows: np.ndarray | range
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Cosines and logits from the vectors' signs alone, for the first `len(rows)` images.
+
+        What the best patch adds is foretold from the vector, by a line fitted on a few of the images.
+        """
+        assert self._signs and self._norms is not None
+        norms, count = self._norms[: len(rows)], len(detectors.bias)
+        weights = np.zeros((self._vectors.shape[1], count), np.float32)
+        weights[: len(detectors.vector)] = detectors.vector
+        bias = detectors.bias
+        if detectors.patch.any():
+            few = np.arange(0, len(rows), -(-len(rows) // SAMPLE))
+            x, y = unit(self._vectors[few]), self._signs[1].best(detectors.patch, few)
+            guide = np.tile(detectors.patch, (len(weights) // len(detectors.patch), 1))
+            hinted = x @ guide
+            slopes = y.std(axis=0) / (hinted.std(axis=0) + 1e-9)
+            weights, bias = weights + slopes * guide, bias + y.mean(axis=0) - slopes * hinted.mean(axis=0)
+        if direction is None:
+            return np.zeros(len(rows), np.float32), self._signs[0].best(weights, rows) / norms[:, :1] + bias
+        products = self._signs[0].best(np.column_stack([weights, direction]), rows)
+        cosine = (products[:, count] - self._centre() @ direction) / norms[:, 1]
+        return cosine, products[:, :count] / norms[:, :1] + bias
+
+
+def label_of(tagger: "Tagger | None", words: str) -> record.Label | None:
+    return record.named([each.label for each in tagger.learned], words) if tagger else None
+
+
+def _is_projected(detectors: Detectors) -> bool:
+    """Signs cannot give the lengths that a projection needs."""
+    return bool(detectors.vector_projection or detectors.patch_projection)
+
+
+def _best(rows: np.ndarray | range, scores: np.ndarray, count: int) -> np.ndarray:
+    """The `count` rows with the highest scores, in the order that they had. Of equals, the first are kept."""
+    if count >= len(rows):
+        return np.asarray(rows)
+    bar = np.partition(scores, -count)[-count]
+    above = np.flatnonzero(scores > bar)
+    places = np.sort(np.r_[above, np.flatnonzero(scores == bar)[: count - len(above)]])
+    return places + rows.start if isinstance(rows, range) else rows[places]

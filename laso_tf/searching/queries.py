@@ -1,93 +1,180 @@
-"""`laso search`: from typed queries and a user's files to ranked images."""
+"""`laso search`: from typed queries and a user's images to ranked images, or to words."""
 
 import dataclasses
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING
 
-import numpy as np
-
+from laso_tf import progress
+from laso_tf.backbones import text
 from laso_tf.backbones.backbone import Backbone, agreed
-from laso_tf.backbones.extractor import Extractor
+from laso_tf.backbones.extractor import Extractor, Found
 from laso_tf.backbones.store import FeatureStore
 from laso_tf.data import listing, sources
 from laso_tf.data.refs import ImageRef
 from laso_tf.data.sources import Images, Path
 from laso_tf.errors import UserError
+from laso_tf.features import Features
 from laso_tf.operators import expressions
+from laso_tf.operators.expressions import Expression, Words
 from laso_tf.runs.run import Run
-from laso_tf.searching.index import Index, Match
-from laso_tf.tagging import gallery
+from laso_tf.searching import algebra
+from laso_tf.searching.index import Index, Match, label_of
 
-MAX_SHOWN = 2000
+if TYPE_CHECKING:
+    from laso_tf.tagging.tagger import Tagger
+
+TOP = 10
 
 
 @dataclasses.dataclass(frozen=True)
 class Answer:
     """`named` are the query's own images, which are never among its matches."""
 
-    query: str
     named: list[ImageRef]
     matches: list[Match]
 
-    def section(self) -> gallery.Section:
-        rows = {
-            "The query's images": [gallery.Tile(image, "") for image in self.named],
-            "Matches": [
-                gallery.Tile(match.source, f"{match.score:.2f}") for match in self.matches[:MAX_SHOWN]
-            ],
-        }
-        return gallery.Section(self.query, "", rows)
-
 
 def search(
-    query: str,
+    query: str | Images,
     images: Images,
     *,
-    top: int = 10,
+    top: int | None = None,
+    min_probability: float | None = None,
+    examples: Mapping[str, Images] | None = None,
+    tagger: "Tagger | Path | None" = None,
     run: Path | None = None,
     backbone: Backbone | None = None,
     store: FeatureStore | None = None,
 ) -> list[Match]:
-    """The images that best match an expression such as `a.jpg - (b.jpg & c.jpg)`, the best first.
+    """The images that best match an expression such as `a.jpg - {cage}` or `{dog} + {frisbee}`, the best first.
 
-    A name is a path, or the end of the path of one of `images`. A run gives its backbone and its operators.
+    Args:
+        query: the expression, or one image. A name in it is a key of `examples`, a path, or the end of the path
+            of one of `images`.
+        images: a folder, a dataset, files, or images in memory. A match's `row` is its place among them.
+        top: how many at most. It is 10 by default, or unlimited with `min_probability`.
+        min_probability: leaves out images that are less likely to show what the query's words ask for.
+        examples: images for the query to name, such as `{"a": pil_image}`.
+        tagger: words that name one of its labels mean that label. It gives its backbone.
+        run: it gives its backbone and its learned operators.
     """
-    return answer([query], images, top, run, backbone, store)[0].matches
+    if not isinstance(query, str):
+        query, examples = "query", {"query": query}
+    searcher = Searcher([expressions.parse(query)], images, examples, tagger, run, backbone, store)
+    return searcher.answers(top, min_probability)[0].matches
 
 
-def answer(
-    queries: Sequence[str],
-    images: Images,
-    top: int,
-    run: Path | None,
-    backbone: Backbone | None,
-    store: FeatureStore | None,
-) -> list[Answer]:
-    """Several queries at the cost of reading the features once."""
-    parsed = [expressions.parse(query) for query in queries]
-    opened = None if run is None else Run.open(os.fspath(run))
-    extractor = Extractor(
-        agreed({"--run": opened.backbone if opened else None, "--backbone": backbone}), store
-    )
-    listed = sources.list_images(images)
-    named = {name: _find(name, listed) for query in parsed for name in expressions.names(query)}
-    vectors = dict(zip(named, extractor.vectors(list(named.values())), strict=True))
-    digests = dict(zip(named, extractor.store.digests(list(named.values())), strict=True))
-    found = extractor.features(listed)
-    found.note_unreadable()
-    if not found.images:
+def explain(
+    query: str | Images,
+    images: Images = (),
+    *,
+    top: int = 5,
+    examples: Mapping[str, Images] | None = None,
+    store: FeatureStore | None = None,
+) -> list[str]:
+    """Up to `top` words for what an expression holds, the plainest first. `images` only serve to find names."""
+    if not isinstance(query, str):
+        query, examples = "query", {"query": query}
+    return Searcher([expressions.parse(query)], images, examples, store=store).explanations(top)[0]
+
+
+class Searcher:
+    """Several queries at the cost of reading the features once. It refuses a bad one before any long work."""
+
+    def __init__(
+        self,
+        queries: Sequence[Expression],
+        images: Images,
+        examples: Mapping[str, Images] | None = None,
+        tagger: "Tagger | Path | None" = None,
+        run: Path | None = None,
+        backbone: Backbone | None = None,
+        store: FeatureStore | None = None,
+    ) -> None:
+        if isinstance(tagger, str | os.PathLike):
+            from laso_tf.tagging import folder
+
+            tagger = folder.load(tagger)
+        self._queries, self._tagger = queries, tagger
+        self._run = None if run is None else Run.open(os.fspath(run))
+        given = {
+            "--run": self._run.backbone if self._run else None,
+            "--tagger": tagger.backbone if tagger else None,
+            "--backbone": backbone,
+        }
+        self._extractor = Extractor(agreed(given) if any(given.values()) else text.SIGLIP, store)
+        for query in queries:
+            algebra.check(query)
+        said = dict.fromkeys(words for query in queries for words in expressions.words(query))
+        self._words = [words for words in said if not label_of(tagger, words)]
+        for words in self._words:
+            algebra.need_words(self._extractor.backbone, f"search for {{{words}}}")
+            if tagger:
+                progress.note(f"The tagger has no label {words!r}, so it is read as plain words.")
+        self._listed = sources.list_images(images)
+        self._named = {
+            name: _one(name, examples[name]) if examples and name in examples else _find(name, self._listed)
+            for query in queries
+            for name in expressions.names(query)
+        }
+
+    def answers(self, top: int | None, min_probability: float | None) -> list[Answer]:
+        if top is not None and top < 1:
+            raise UserError(f"--top is {top}. Ask for at least one image.")
+        if min_probability is not None:
+            if not 0 <= min_probability <= 1:
+                raise UserError(f"--min_probability is {min_probability}. Give a number from 0 to 1.")
+            if not all(map(expressions.words, self._queries)):
+                raise UserError("Only words and labels have a probability. Add some, or cut off with --top.")
+        own, features = self._own()
+        with ThreadPoolExecutor(1) as pool:  # The words are read while the vectors are.
+            reading = pool.submit(text.directions, [(w, "") for w in self._words], self._extractor.store)
+            found = self._extractor.features(self._listed)
+            reading.result()
+        found.note_unreadable()
+        if not found.images:
+            raise UserError("None of the images could be read. Give a folder of images, or a dataset.")
+        index = Index(found.images, found.features.vectors, self._run, self._extractor)
+        top = top or (TOP if min_probability is None else len(index))
+        answers = []
+        for expression in self._queries:
+            named = [own[name] for name in expressions.names(expression)]
+            without = [row for image in named for row in index.rows_of(image.digest)]
+            query = index.query(expression, features, self._tagger)
+            matches = index.search(query, top, without, min_probability or 0)
+            answers.append(Answer(named, [_placed(match, found) for match in matches]))
+        return answers
+
+    def explanations(self, top: int) -> list[list[str]]:
+        algebra.need_words(self._extractor.backbone, "explain a query")
+        index, features = Index.empty(self._extractor), self._own()[1]
+        return [index.explain(index.query(each, features, self._tagger), top) for each in self._queries]
+
+    def _own(self) -> tuple[dict[str, ImageRef], dict[str, Features]]:
+        found = self._extractor.features(list(self._named.values()), patches=True).refuse_unreadable()
+        features = {name: found.features.take(slice(at, at + 1)) for at, name in enumerate(self._named)}
+        return dict(zip(self._named, found.images, strict=True)), features
+
+
+def of_text(words: str) -> Expression:
+    """Words as they were typed, in which no sign means anything."""
+    if not words.strip():
+        raise UserError("The text to search for is empty. Give some words.")
+    return Words(" ".join(words.split()))
+
+
+def _placed(match: Match, found: Found) -> Match:
+    return dataclasses.replace(match, row=int(found.rows[match.row]))
+
+
+def _one(name: str, given: Images) -> ImageRef:
+    if len(listed := sources.list_images(given)) != 1:
         raise UserError(
-            f"No file of {images} could be read as an image. Give a folder of images, or a dataset."
+            f"{name!r} stands for {len(listed)} images. Give one, and join several with `|` or `&`."
         )
-    index, answers = Index(found.images, found.features.vectors, opened), []
-    for query, expression in zip(queries, parsed, strict=True):
-        names, direction = expressions.names(expression), index.direction(expression, vectors)
-        if np.linalg.norm(direction) < 0.5:
-            raise UserError(f"Nothing is left of {query!r} to search for. Subtract a different image.")
-        own = {digests[name] for name in names}
-        without = [row for row, image in enumerate(found.images) if image.digest in own]
-        answers.append(Answer(query, [named[name] for name in names], index.nearest(direction, top, without)))
-    return answers
+    return listed[0]
 
 
 def _find(name: str, images: Sequence[ImageRef]) -> ImageRef:
@@ -101,5 +188,6 @@ def _find(name: str, images: Sequence[ImageRef]) -> ImageRef:
         raise UserError(
             f"{name} may be any of {listing.some([image.name for image in ends])}. Give more of its path."
         )
-    hint = " To subtract, put spaces around the `-`." if "-" in name else ""
+    hint = " To subtract or add, put spaces around the sign." if {"-", "+"} & {*name} else ""
+    hint += "" if listing.suffix(name) else f" Words go in braces: {{{name}}}."
     raise UserError(f"The query names {name!r}, which is neither a file nor one of the images.{hint}")
