@@ -167,7 +167,7 @@ class OpenVinoEngine:
 
     def __init__(self, backbone: Network, cache_folder: str) -> None:
         ov = import_openvino()
-        path = _converted(backbone, cache_folder)
+        path = converted(backbone, cache_folder)
         settings = {"NUM_STREAMS": cores(), "INFERENCE_NUM_THREADS": cores(), "ENABLE_CPU_PINNING": False}
         compiled = ov.Core().compile_model(path, "CPU", settings)
         self._idle: queue.SimpleQueue[Any] = queue.SimpleQueue()
@@ -203,7 +203,7 @@ def _trace(backbone: Network, batch: int | None) -> Any:
     return tf.function(forward, autograph=False).get_concrete_function(spec)
 
 
-def _converted(backbone: Network, cache_folder: str) -> str:
+def converted(backbone: Network, cache_folder: str) -> str:
     """The path of the backbone in OpenVINO's format, which is made if it is missing or fails its checksum."""
     release = import_openvino().__version__.split("-")[0]
     folder = os.path.join(cache_folder, f"{key('openvino', backbone)}-{release}")

@@ -25,11 +25,6 @@ _SOURCES = (
 
 
 @keras.saving.register_keras_serializable("laso_tf")
-def tanh_gelu(x: Any) -> Any:
-    return ops.gelu(x, approximate=True)
-
-
-@keras.saving.register_keras_serializable("laso_tf")
 class WindowPooling(layers.Layer):
     """Attention pooling within windows of a square grid of tokens.
 
@@ -69,7 +64,7 @@ def build(name: str, image_size: int, weights: str | None) -> keras.Model:
     windows = [(0, 0, _SIDE), *((top, left, 2) for top in range(0, _SIDE, 2) for left in range(0, _SIDE, 2))]
     logits, values = layers.Dense(_HEADS, name="head.logits")(x), layers.Dense(_WIDTH, name="head.value")(x)
     x = layers.Dense(_WIDTH, name="head.output")(WindowPooling(windows)(logits, values))
-    x = layers.UnitNormalization()(x + transformer.feed_forward(x, tanh_gelu, "head"))
+    x = layers.UnitNormalization()(x + transformer.feed_forward(x, transformer.tanh_gelu, "head"))
     model = keras.Model(images, {"vector": x[:, 0], "patches": x[:, 1:]}, name=name)
     if weights:
         _load_image_tower(model, pytorch_weights.read(weights, "vision_model."))
@@ -89,7 +84,7 @@ def build_text(weights: str) -> keras.Model:
 
 def _tower(tokens: Any) -> Any:
     x = transformer.TokenEmbedding(class_token=False, name="embedding")(tokens)
-    return transformer.encoder(x, _DEPTH, _HEADS, tanh_gelu)
+    return transformer.encoder(x, _DEPTH, _HEADS, transformer.tanh_gelu)
 
 
 def _load_tower(model: keras.Model, tensors: Mapping[str, np.ndarray], norm: str) -> None:

@@ -60,6 +60,15 @@ class Attention(layers.Layer):
         return {**super().get_config(), "heads": self.heads}
 
 
+@keras.saving.register_keras_serializable("laso_tf")
+def tanh_gelu(x: Any) -> Any:
+    """GELU's approximation by tanh, as a sigmoid.
+
+    OpenVINO would fold the usual form into the dense layer's kernel, which takes a tenth more time with AVX2.
+    """
+    return x * ops.sigmoid(x * (1.5957691216057308 + 0.07135481627260025 * x * x))
+
+
 def encoder(x: Any, depth: int, heads: int, activation: Any) -> Any:
     """`depth` blocks and a last norm, on (batch, tokens, width). A block's layers are named `BLOCK.PART`."""
     width = x.shape[-1]
