@@ -18,6 +18,7 @@ _SEEDS = flags.DEFINE_integer("seeds", 3, "Runs of each variant.", 1)
 _PAIRS = flags.DEFINE_integer(
     "pairs", 100_000, "Pairs for `plain` mAP; `authors` takes a quarter.", 100, 2_000_000
 )
+_METHODS = flags.DEFINE_list("fewshot_methods", [], "The methods of Table 5; by default all of the paper's.")
 _open_store = cli.declare_store_flags()
 
 
@@ -27,7 +28,9 @@ def main() -> None:
     from laso_tf.experiments.report import paper_tables
     from laso_tf.experiments.reproduce import reproduce
 
-    runs = reproduce(config, _DATA.value, _OUTPUT.value, _SEEDS.value, _PAIRS.value, _open_store())
+    runs = reproduce(
+        config, _DATA.value, _OUTPUT.value, _SEEDS.value, _PAIRS.value, _open_store(), _METHODS.value
+    )
     print(*paper_tables.all_tables(paper_tables.group(runs)), sep="\n")
     print(f"Report: {os.path.join(_OUTPUT.value, 'report.html')}")
 

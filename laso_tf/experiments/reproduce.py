@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+from collections.abc import Sequence
 
 import keras
 
@@ -11,6 +12,7 @@ from laso_tf.cluster import Cluster
 from laso_tf.errors import UserError
 from laso_tf.evaluation import evaluator
 from laso_tf.evaluation.evaluator import evaluation_images
+from laso_tf.experiments import user_methods
 from laso_tf.experiments.fewshot import benchmark
 from laso_tf.experiments.fewshot.augmentations import AUGMENTATIONS
 from laso_tf.experiments.report import page
@@ -37,15 +39,24 @@ def ablation(config: RunConfig, seeds: int) -> dict[str, RunConfig]:
 
 
 def reproduce(
-    config: RunConfig, data: str, output: str, seeds: int, pairs: int, store: FeatureStore
+    config: RunConfig,
+    data: str,
+    output: str,
+    seeds: int,
+    pairs: int,
+    store: FeatureStore,
+    fewshot_methods: Sequence[str] = (),
 ) -> list[Run]:
     """Does whatever is not done yet in `output`, and writes `report.html` there."""
+    usual = [method for method in AUGMENTATIONS if method != "basic" or not config.features]
+    plan = benchmark.FewShotPlan(fewshot_methods or usual, data=data)
+    user_methods.resolve(plan.methods, benchmark.METHODS)  # A mistyped one is refused before the training.
     cluster, runs = Cluster.detect(), list[Run]()
     for name, variant in ablation(config, seeds).items():
         progress.note(f"Run {len(runs) + 1} of {3 * seeds}: {name}")
         run = trainer.train(variant, data, os.path.join(output, name), store, cluster)
         if cluster.is_chief:
-            _measure(run, data, store, pairs, is_first=not runs)
+            _measure(run, plan, store, pairs, is_first=not runs)
         runs.append(dataclasses.replace(run))  # A copy, without the loaded model.
         keras.backend.clear_session()
     if cluster.is_chief:
@@ -53,12 +64,12 @@ def reproduce(
     return runs
 
 
-def _measure(run: Run, data: str, store: FeatureStore, pairs: int, is_first: bool) -> None:
+def _measure(run: Run, plan: benchmark.FewShotPlan, store: FeatureStore, pairs: int, is_first: bool) -> None:
     if not storage.exists(run.file(results.EVALUATE)):
         settings = evaluator.Sampling(pairs=pairs, all_forms=is_first)
         results.write(
-            run.file(results.EVALUATE), evaluator.evaluate(run, evaluation_images(run, data), store, settings)
+            run.file(results.EVALUATE),
+            evaluator.evaluate(run, evaluation_images(run, plan.data), store, settings),
         )
     if is_first and run.unseen and not storage.exists(run.file(results.FEWSHOT)):
-        methods = [method for method in AUGMENTATIONS if method != "basic" or not run.config.features]
-        benchmark.benchmark(run, store, benchmark.FewShotPlan(methods, data=data))
+        benchmark.benchmark(run, store, plan)
