@@ -18,12 +18,12 @@ Round = Callable[[], float]
 
 @dataclasses.dataclass(frozen=True)
 class Setting:
-    """What the rows are measured with. `work` is an empty folder, and `photos` are JPEG files."""
+    """What the rows are measured with. `work` is an empty folder, `photos` are JPEG files, `count` to a round."""
 
     work: pathlib.Path
     photos: list[pathlib.Path]
+    count: int
     run: str
-    tagger: str
     peer_python: str
     rounds: int
 
@@ -62,5 +62,5 @@ def torch_peer(setting: Setting, *arguments: object) -> Iterator[Round]:
                 )
             return float(line)
 
-        one_round()  # Waits until it has loaded.
+        peer.stdout.readline()  # It prints a line once it has loaded.
         yield one_round

@@ -3,7 +3,7 @@
     python benchmarks/scale.py --run=run --tagger=tagger
 
 The run and the tagger must share a backbone. Each generated image is a tiny JPEG of its own, whose stored
-features and labels are those of one of the run's evaluation images, with noise. 100,000 take 6 GB of disk.
+features and labels are those of one of the run's evaluation images, with noise. 100,000 take 4 GB of disk.
 """
 
 import csv
@@ -23,7 +23,6 @@ from laso_tf import cli, progress
 from laso_tf.backbones.extractor import Extractor
 from laso_tf.backbones.store import FeatureStore
 from laso_tf.data.refs import digest_of
-from laso_tf.learning.features import ImageFeatures
 from laso_tf.runs.run import Run
 
 _RUN = flags.DEFINE_string("run", None, "A finished run.", required=True)
@@ -36,7 +35,10 @@ CLIENTS, REQUESTS = 32, 16
 def generate(run: Run, count: int, work: pathlib.Path) -> None:
     """Writes `photos`, `labels.csv` and `store`."""
     parts, extractor, rng = run.partition(), Extractor(run.backbone), np.random.default_rng(0)
-    real, store = ImageFeatures.extract(extractor, parts.evaluation.images), FeatureStore(str(work / "store"))
+    real, store = (
+        extractor.features(parts.evaluation.images, patches=True).features,
+        FeatureStore(str(work / "store")),
+    )
     noise = 0.1 * real.vectors.std(axis=0)
     (work / "photos").mkdir()
     with open(work / "labels.csv", "w", newline="") as file:

@@ -1,10 +1,12 @@
 """Measures each kind of work beside its peer, in one run on the same cores. Start-up is left out of both.
 
-    python benchmarks/speed.py --images=photos --run=run --tagger=tagger --peer_python=peers/bin/python
+    python benchmarks/speed.py --images=photos --peer_python=peers/bin/python
 
-It takes about 20 minutes on two cores, and prints the rows of the table in docs/speed.md.
+That measures files to tags, by the default backbone and by the fast tier, in about four minutes on two slow
+cores. --only picks other groups of rows. It prints the rows of a table in docs/benchmarks.md.
 """
 
+import importlib
 import pathlib
 import sys
 import tempfile
@@ -13,39 +15,44 @@ from absl import flags
 
 from laso_tf import UserError, cli, quiet
 
-_IMAGES = flags.DEFINE_string(
-    "images", None, "A folder of JPEG photos, best of 10,001 or more.", required=True
-)
-_RUN = flags.DEFINE_string("run", None, "A run with unseen labels, on a frozen backbone.", required=True)
-_TAGGER = flags.DEFINE_string("tagger", None, "A tagger, for the tagging and serving rows.", required=True)
+# group: (module of rows/, its function, whether it needs --run)
+_GROUPS = {
+    "default": ("tagging", "default", False),
+    "fast": ("tagging", "fast", False),
+    "large": ("tagging", "large", False),
+    "resnet": ("tagging", "resnet", False),
+    "serve": ("tagging", "serve", False),
+    "second_tag": ("tagging", "second_tag", False),
+    "step": ("training", "step", True),
+    "pipeline": ("training", "pipeline", True),
+    "fewshot": ("fewshot", "lines", True),
+}
+_IMAGES = flags.DEFINE_string("images", None, "A folder of JPEG photos.", required=True)
+_RUN = flags.DEFINE_string("run", "", "A run with unseen labels on a frozen backbone, for the training rows.")
 _PEER = flags.DEFINE_string("peer_python", sys.executable, "A Python with benchmarks/requirements.txt.")
-_ROUNDS = flags.DEFINE_integer("rounds", 10, "Rounds for each side; twice as many for training steps.", 2)
-_GROUPS = ("extraction", "step", "pipeline", "fewshot", "serve", "second_tag")
-_ONLY = flags.DEFINE_multi_enum("only", _GROUPS, _GROUPS, "The groups of rows to measure.")
+_ROUNDS = flags.DEFINE_integer("rounds", 4, "Rounds for each side; twice as many for training steps.", 2)
+_PHOTOS = flags.DEFINE_integer(
+    "photos", 24, "Photos in a round of SigLIP; faster backbones get thrice as many.", 2
+)
+_ONLY = flags.DEFINE_multi_enum("only", ["default", "fast"], list(_GROUPS), "The groups of rows to measure.")
 
 
 def main() -> None:
-    quiet.load_tensorflow()
     from rounds import Setting
-    from rows import extraction, fewshot, tagging, training
 
     photos = sorted(pathlib.Path(_IMAGES.value).rglob("*.jpg"))
-    if len(photos) < extraction.PHOTOS:
-        raise UserError(f"{_IMAGES.value} holds {len(photos)} .jpg files. Give {extraction.PHOTOS} or more.")
-    measures = (
-        extraction.lines,
-        training.step,
-        training.pipeline,
-        fewshot.lines,
-        tagging.serve,
-        tagging.second_tag,
-    )
-    for group in _ONLY.value:
+    if len(photos) < 3 * _PHOTOS.value:
+        raise UserError(f"{_IMAGES.value} holds {len(photos)} .jpg files. Give {3 * _PHOTOS.value} or more.")
+    if needing := [group for group in _ONLY.value if _GROUPS[group][2]]:
+        if not _RUN.value:
+            raise UserError(f"--only={needing[0]} needs --run.")
+        quiet.load_tensorflow()
+    for module, function, _ in map(_GROUPS.get, _ONLY.value):
         with tempfile.TemporaryDirectory() as work:
             setting = Setting(
-                pathlib.Path(work), photos, _RUN.value, _TAGGER.value, _PEER.value, _ROUNDS.value
+                pathlib.Path(work), photos, _PHOTOS.value, _RUN.value, _PEER.value, _ROUNDS.value
             )
-            for line in measures[_GROUPS.index(group)](setting):
+            for line in getattr(importlib.import_module(f"rows.{module}"), function)(setting):
                 print(line, flush=True)
 
 

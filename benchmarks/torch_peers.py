@@ -1,7 +1,7 @@
 """The PyTorch side of the benchmarks. It runs in the environment of benchmarks/requirements.txt.
 
-python benchmarks/torch_peers.py features PIXELS.npy OUTPUT.npz
-python benchmarks/torch_peers.py extract BACKBONE FOLDER
+python benchmarks/torch_peers.py features PIXELS.npy OUTPUT.npz BACKBONE...
+python benchmarks/torch_peers.py tag BACKBONE FOLDER LABELS
 python benchmarks/torch_peers.py step
 
 The last two do one round of work for each line of standard input, and print images or steps a second.
@@ -20,31 +20,39 @@ from torch.nn import functional
 
 
 def backbone(name: str) -> nn.Module:
-    if name == "dinov2_small":
-        import transformers
+    if name.startswith("resnet"):
+        import timm
 
-        return transformers.AutoModel.from_pretrained("facebook/dinov2-small").eval()
-    import timm
+        return timm.create_model(f"{name}.a1_in1k", pretrained=True, num_classes=0).eval()
+    import transformers
 
-    return timm.create_model(f"{name}.a1_in1k", pretrained=True, num_classes=0).eval()
+    transformers.logging.set_verbosity_error()  # It would list every weight of the unused text tower.
+    if name == "siglip2_base":
+        return transformers.SiglipVisionModel.from_pretrained("google/siglip2-base-patch16-224").eval()
+    return transformers.AutoModel.from_pretrained("facebook/dinov2-small").eval()
 
 
-def standardised(pixels: torch.Tensor) -> torch.Tensor:
-    """From (n, height, width, 3) bytes; the result is channels-last in memory."""
+def outputs(name: str, model: nn.Module, pixels: torch.Tensor) -> dict[str, torch.Tensor]:
+    """From (n, height, width, 3) bytes, which stay channels-last in memory."""
+    if name == "siglip2_base":
+        return {"vector": functional.normalize(model((pixels / 127.5 - 1).permute(0, 3, 1, 2)).pooler_output)}
     mean, std = torch.tensor([0.485, 0.456, 0.406]), torch.tensor([0.229, 0.224, 0.225])
-    return ((pixels / 255 - mean) / std).permute(0, 3, 1, 2)
+    result = model(((pixels / 255 - mean) / std).permute(0, 3, 1, 2))
+    if name != "dinov2_small":
+        return {"vector": result}
+    first, rest = result.last_hidden_state[:, 0], result.last_hidden_state[:, 1:]
+    patches = rest.reshape(-1, 8, 2, 8, 2, 384).mean(dim=(2, 4)).flatten(1, 2)
+    return {"vector": torch.cat([first, rest.mean(dim=1)], dim=1), "patches": patches}
 
 
-def features(pixels_path: str, output_path: str) -> None:
-    images = standardised(torch.from_numpy(np.load(pixels_path)))
+def features(pixels_path: str, output_path: str, *names: str) -> None:
+    pixels = torch.from_numpy(np.load(pixels_path))
     with torch.inference_mode():
-        outputs = {f"{name} vector": backbone(name)(images) for name in ("resnet18", "resnet34", "resnet50")}
-        tokens = backbone("dinov2_small")(images).last_hidden_state
-        outputs["dinov2_small vector"] = torch.cat([tokens[:, 0], tokens[:, 1:].mean(dim=1)], dim=1)
-        outputs["dinov2_small patches"] = (
-            tokens[:, 1:].reshape(-1, 8, 2, 8, 2, 384).mean(dim=(2, 4)).flatten(1, 2)
-        )
-    np.savez(output_path, **{name: value.numpy() for name, value in outputs.items()})
+        found = {name: outputs(name, backbone(name), pixels) for name in names}
+    np.savez(
+        output_path,
+        **{f"{name} {key}": value.numpy() for name in names for key, value in found[name].items()},
+    )
 
 
 def load(paths: list[pathlib.Path]) -> torch.Tensor:
@@ -60,24 +68,32 @@ def seconds(work: Callable[[], object], bfloat16: bool) -> float:
 
 
 def rounds(rate: Callable[[], float]) -> None:
+    print("loaded", flush=True)
     for _ in sys.stdin:
         print(rate(), flush=True)
 
 
-def extract(name: str, folder: str) -> None:
+def tag(name: str, folder: str, labels: str) -> None:
+    """One vector an image, and a linear score of it for each label."""
     model, paths = (
         backbone(name).to(memory_format=torch.channels_last),
         sorted(pathlib.Path(folder).iterdir()),
     )
     loader = torch.utils.data.DataLoader(
-        paths, batch_size=16, num_workers=2, collate_fn=load, persistent_workers=True
+        paths, batch_size=8, num_workers=2, collate_fn=load, persistent_workers=True
     )
-    sample = standardised(load(paths[:16]))
+    # One layer shows which precision is faster. Where bfloat16 is emulated, the whole network would take minutes.
+    layer, tokens = nn.Linear(768, 3072), torch.rand(400, 768)
     with torch.inference_mode():
         bfloat16 = min(
-            (False, True), key=lambda on: min(seconds(lambda: model(sample), on) for _ in range(2))
+            (False, True), key=lambda on: min(seconds(lambda: layer(tokens), on) for _ in range(3))
         )
-        rounds(lambda: len(paths) / seconds(lambda: [len(model(standardised(x))) for x in loader], bfloat16))
+        head = nn.Linear(outputs(name, model, load(paths[:1]))["vector"].shape[1], int(labels))
+
+        def tags() -> list[list[list[float]]]:
+            return [head(outputs(name, model, pixels)["vector"]).sigmoid().tolist() for pixels in loader]
+
+        rounds(lambda: len(paths) / seconds(tags, bfloat16))
 
 
 def step() -> None:
@@ -125,4 +141,4 @@ def step() -> None:
 
 
 if __name__ == "__main__":
-    {"features": features, "extract": extract, "step": step}[sys.argv[1]](*sys.argv[2:])
+    {"features": features, "tag": tag, "step": step}[sys.argv[1]](*sys.argv[2:])

@@ -18,6 +18,8 @@ from laso_tf.data import images, sources
 
 _IMAGES = flags.DEFINE_string("images", None, "A folder of photos, or a dataset.", required=True)
 _COUNT = flags.DEFINE_integer("count", 16, "How many of them to compare on.", 1)
+_NAMES = ["siglip2_base", "dinov2_small", "resnet18", "resnet34", "resnet50"]
+_BACKBONES = flags.DEFINE_multi_enum("backbone", _NAMES, _NAMES, "Which to compare.")
 _PEER = flags.DEFINE_string("peer_python", sys.executable, "A Python with benchmarks/requirements.txt.")
 
 
@@ -29,15 +31,22 @@ def main() -> None:
         given, computed = f"{folder}/pixels.npy", f"{folder}/features.npz"
         np.save(given, pixels)
         subprocess.run(
-            [_PEER.value, pathlib.Path(__file__).with_name("torch_peers.py"), "features", given, computed],
+            [
+                _PEER.value,
+                pathlib.Path(__file__).with_name("torch_peers.py"),
+                "features",
+                given,
+                computed,
+                *_BACKBONES.value,
+            ],
             check=True,
         )
         expected = dict(np.load(computed))
-    for name in dict.fromkeys(key.split()[0] for key in expected):
+    for name in _BACKBONES.value:
         for engine_name in ("tensorflow", "openvino"):
             engine = engines.load(engine_name, Backbone(name), store.default_folder())
             results = [engine(image[None]) for image in pixels]
-            for output in results[0]:
+            for output in (key.split()[1] for key in expected if key.split()[0] == name):
                 ours, theirs = (
                     np.concatenate([result[output] for result in results]),
                     expected[f"{name} {output}"],

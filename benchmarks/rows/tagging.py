@@ -1,49 +1,147 @@
-"""`serve` against `tag`, and a second `tag` against the first."""
+"""JPEG files to tags, against PyTorch and the bare model; `serve` against `tag`; a second `tag` against the first."""
 
 import itertools
-from collections.abc import Iterator
+import pathlib
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
+from PIL import Image
+
+import laso_tf
 import processes
+from laso_tf.backbones import engines, store
+from laso_tf.backbones.backbone import Backbone
 from laso_tf.backbones.extractor import Extractor
 from laso_tf.data import sources
-from laso_tf.tagging import folder as taggers
 from laso_tf.tagging import stream
-from rounds import Setting, compare, seconds
-from rows.extraction import PHOTOS, folder_of, forget
+from rounds import Round, Setting, compare, seconds, torch_peer
 
-CLIENTS, TAGGED_TWICE = 8, 10_000
+DEFAULT, FAST = "siglip2_base", "dinov2_small"
+LABELS, CLIENTS, TAGGED_TWICE = 16, 8, 10_000
+
+
+def default(setting: Setting) -> Iterator[str]:
+    folder = _folder(setting, setting.count)
+    yield from _against_torch(setting, "JPEG files", DEFAULT, folder, DEFAULT, folder, bare=True)
+
+
+def fast(setting: Setting) -> Iterator[str]:
+    ours, theirs = _folder(setting, 3 * setting.count), _folder(setting, setting.count)
+    yield from _against_torch(setting, "JPEG files", FAST, ours, DEFAULT, theirs)
+
+
+def resnet(setting: Setting) -> Iterator[str]:
+    folder = _folder(setting, 3 * setting.count)
+    yield from _against_torch(setting, "JPEG files", "resnet50", folder, "resnet50", folder, bare=True)
+
+
+def large(setting: Setting) -> Iterator[str]:
+    """Enlarged photos with grain, which makes the files as large, and as slow to decode, as a camera's."""
+    folder = _folder(setting, setting.count)
+    grain = np.random.default_rng(0).normal(0, 4, (3000, 4000, 1)).astype(np.int16)
+    for path in list(folder.iterdir()):
+        pixels = np.asarray(Image.open(path).convert("RGB").resize((4000, 3000))) + grain
+        Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(path, quality=92)
+    yield from _against_torch(setting, "12-megapixel JPEG files", DEFAULT, folder, DEFAULT, folder)
 
 
 def serve(setting: Setting) -> Iterator[str]:
     """The clients share the server's cores."""
-    tagger = taggers.load(setting.tagger)
-    images = sources.list_images(str(folder_of(setting.photos[:PHOTOS], setting.work)))
-    extractor = Extractor(tagger.backbone)
-    shares = [[image.read() for image in images[client::CLIENTS]] for client in range(CLIENTS)]
-
-    def tagged() -> float:
-        forget(extractor, setting.work)
-        return len(images) / seconds(lambda: list(stream.stream(tagger, images, extractor, print)))
-
-    with processes.serving(setting.tagger, setting.work) as server, ThreadPoolExecutor(CLIENTS) as clients:
+    tagger, folder = _tagger(setting, FAST), _folder(setting, 3 * setting.count)
+    photos = [path.read_bytes() for path in sorted(folder.iterdir())]
+    shares = [photos[client::CLIENTS] for client in range(CLIENTS)]
+    with processes.serving(tagger, setting.work) as server, ThreadPoolExecutor(CLIENTS) as clients:
 
         def upload() -> None:
             assert not any(itertools.chain(*clients.map(server.errors, shares)))
 
-        work = f"images through `serve`, {CLIENTS} clients"
-        yield from compare(work, lambda: len(images) / seconds(upload), {"`tag`": tagged}, setting.rounds)
+        work, peers = (
+            f"images through `serve`, {CLIENTS} clients, `{FAST}`",
+            {"`tag`": _tagging(tagger, folder)},
+        )
+        yield from compare(work, lambda: len(photos) / seconds(upload), peers, setting.rounds)
 
 
 def second_tag(setting: Setting) -> Iterator[str]:
     """Whole commands, once. What each takes for one image alone is its start-up."""
-    photos, work = setting.photos[1 : TAGGED_TWICE + 1], setting.work
-    flags = [f"--tagger={setting.tagger}", f"--cache_dir={work / 'store'}", f"--output={work / 'tags.csv'}"]
-    first_photo, folder = setting.photos[0], folder_of(photos, work)
+    photos, work, tagger = setting.photos[1 : TAGGED_TWICE + 1], setting.work, _tagger(setting, FAST)
+    flags = [f"--tagger={tagger}", f"--cache_dir={work / 'store'}", f"--output={work / 'tags.csv'}"]
+    first_photo, folder = setting.photos[0], _copied(photos, work)
     _, start_up, first, second = (
         processes.laso("tag", *flags, f"--images={images}").seconds
         for images in (first_photo, first_photo, folder, folder)
     )
     first, second = (len(photos) / (each - start_up) for each in (first, second))
-    work = f"images in a second `tag` of {len(photos):,}"
-    yield f"| {work} | {second:.0f} | the first | {first:.3g} | {second / first:.0f} |"
+    title = f"images in a second `tag` of {len(photos):,}, `{FAST}`"
+    yield f"| {title} | {second:.0f} | the first | {first:.3g} | {second / first:.0f} |"
+
+
+def _against_torch(
+    setting: Setting,
+    files: str,
+    backbone: str,
+    folder: pathlib.Path,
+    peer: str,
+    peer_folder: pathlib.Path,
+    bare: bool = False,
+) -> Iterator[str]:
+    ours = _tagging(_tagger(setting, backbone), folder)
+    with torch_peer(setting, "tag", peer, peer_folder, LABELS) as torch:
+        peers = {f"`{peer}` in PyTorch": torch}
+        if bare:
+            peers["the bare model in OpenVINO"] = _bare_openvino(
+                Backbone(backbone), len(list(folder.iterdir()))
+            )
+        yield from compare(f"{files} to tags, `{backbone}`", ours, peers, setting.rounds)
+
+
+def _tagger(setting: Setting, backbone: str) -> str:
+    """The folder of one whose labels mean nothing: a label costs the same whatever it means."""
+    photos = itertools.cycle(map(str, setting.photos[: min(setting.count, LABELS)]))
+    examples, path = (
+        {f"label {number}": [next(photos)] for number in range(LABELS)},
+        str(setting.work / "tagger"),
+    )
+    laso_tf.teach(examples, backbone=backbone, names="ignore", output=path)
+    return path
+
+
+def _tagging(tagger_folder: str, folder: pathlib.Path) -> Round:
+    """Each round reads, hashes, computes and stores every image. The engine stays loaded."""
+    tagger, images = laso_tf.load(tagger_folder), sources.list_images(str(folder))
+    extractor = Extractor(tagger.backbone)
+
+    def one_round() -> float:
+        extractor.store = store.FeatureStore(tempfile.mkdtemp(dir=folder.parent))
+        extractor.store.get(extractor.key, [], ["vector"])  # Making its file is start-up.
+        return len(images) / seconds(lambda: list(stream.stream(tagger, images, extractor, print)))
+
+    return one_round
+
+
+def _bare_openvino(backbone: Backbone, count: int) -> Round:
+    """With OpenVINO's own settings for throughput, on images that are decoded already."""
+    ov, model = engines.import_openvino(), engines.converted(backbone, store.default_folder())
+    requests = ov.AsyncInferQueue(ov.Core().compile_model(model, "CPU", {"PERFORMANCE_HINT": "THROUGHPUT"}))
+    pixels = np.random.default_rng(0).integers(256, size=(count, 1, *backbone.blank.shape), dtype=np.uint8)
+
+    def run() -> None:
+        for batch in pixels:
+            requests.start_async(batch)
+        requests.wait_all()
+
+    return lambda: count / seconds(run)
+
+
+def _folder(setting: Setting, count: int) -> pathlib.Path:
+    return _copied(setting.photos[:count], setting.work)
+
+
+def _copied(photos: Sequence[pathlib.Path], work: pathlib.Path) -> pathlib.Path:
+    folder = pathlib.Path(tempfile.mkdtemp(dir=work))
+    for number, photo in enumerate(photos):
+        shutil.copyfile(photo, folder / f"{number:06d}.jpg")
+    return folder
