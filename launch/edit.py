@@ -2,6 +2,7 @@
 
 laso edit --tagger=tagger --label=dgo --rename=dog
 laso edit --tagger=tagger --label=dog --threshold=0.7 --forget=photos/wolf.jpg
+laso edit --tagger=tagger --precision=0.95 --truth=sample.csv --images=photos
 laso edit --tagger=tagger --undo
 """
 
@@ -16,6 +17,13 @@ _DESCRIBE = flags.DEFINE_string("describe", None, "Words for what it looks like;
 _THRESHOLD = flags.DEFINE_string(
     "threshold", None, "A probability from 0 to 1, or `auto` for the fitted one."
 )
+_PRECISION = flags.DEFINE_string(
+    "precision", None, "Such as 0.95: set the threshold that --truth shows to give it, with 90% confidence."
+)
+_TRUTH = flags.DEFINE_string(
+    "truth", None, "True labels of a random sample of images: anything that `laso convert` reads."
+)
+_IMAGES = flags.DEFINE_string("images", None, "The folder of --truth's images, if they are not beside it.")
 _FORGET = flags.DEFINE_multi_string(
     "forget", None, "An image or a folder whose answers to withdraw: for --label, or else for every label."
 )
@@ -33,6 +41,9 @@ def main() -> None:
         rename=_RENAME.value,
         describe=_DESCRIBE.value,
         threshold=_THRESHOLD.value,
+        precision=_PRECISION.value,
+        truth=_TRUTH.value,
+        images=_IMAGES.value,
         forget=_FORGET.value,
         remove=_REMOVE.value,
         undo=_UNDO.value,

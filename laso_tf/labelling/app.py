@@ -10,9 +10,10 @@ from laso_tf.data import images
 from laso_tf.data.refs import digest_of
 from laso_tf.errors import UserError
 from laso_tf.labelling import desk as desks
-from laso_tf.labelling import guard, sheet, table, writing
+from laso_tf.labelling import finder, guard, sheet, table, writing
 from laso_tf.labelling.workspace import Workspace
 from laso_tf.learning import precision
+from laso_tf.searching import queries
 from laso_tf.tagging.record import Answer
 from laso_tf.tagging.tagger import Tagger
 
@@ -122,10 +123,14 @@ def create_app(workspace: Workspace, token: str) -> flask.Flask:
 
     @app.post("/api/search")
     def search() -> Json:
-        query, more, less = _text("query", ""), _items("more", str), _items("less", str)
-        if query or more or less:
-            return workspace.finder.search(query, more, less)
-        return {"rows": workspace.finder.browse(_text("name", ""), abs(_field("seed", int, 0)))}
+        more, less, parts = _items("more", str), _items("less", str), _items("terms", str)
+        expression = finder.expression_of(_text("words", ""), parts)
+        if label := _text("name", "").strip():
+            expression = queries.of_text(label)
+        if expression is None and not (more or less):
+            return {"rows": finder.browse(pool, _text("file", ""), abs(_field("seed", int, 0)))}
+        rows, explained = finder.search(pool, worker.path, expression, more, less)
+        return {"rows": rows, "explained": explained}
 
     @app.route("/api/write", methods=["GET", "POST"])
     def write() -> Json:

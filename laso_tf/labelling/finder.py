@@ -1,43 +1,54 @@
-"""The search view: words and images joined by ∪, ∩ and −, then refined by "more like this" and "less like this"."""
+"""The search view: words and images joined by signs, then steered by "more like this" and "fewer like this"."""
 
 import itertools
+import re
 from collections.abc import Sequence
 
 import numpy as np
 
-from laso_tf.errors import UserError
 from laso_tf.labelling.pool import Pool
 from laso_tf.operators import expressions
-from laso_tf.runs.run import Run
-from laso_tf.searching.index import Index
+from laso_tf.operators.expressions import Expression
+from laso_tf.tagging import folder
+from laso_tf.tagging import record as records
 
-SHOWN = 300
+SHOWN = 200
+_SIGN = re.compile(r"(?:^|\s+)([-−+|∪])(?:\s+|$)")
 
 
-class Finder:
-    def __init__(self, pool: Pool, run: Run | None) -> None:
-        self._pool, self._run, self._index = pool, run, None
+def expression_of(typed: str, images: Sequence[str]) -> Expression | None:
+    """Words such as `dog + beach - leash`, which need no braces, and then images' digests, each after a sign."""
+    if "{" not in typed:
+        parts = _SIGN.split(typed.strip())
+        typed = " ".join(
+            part if place % 2 else f"{{{part}}}" for place, part in enumerate(parts) if part
+        ).rstrip("-−+|∪ ")
+    text = " ".join([f"({typed})" if images else typed, *images] if typed else images[1:])
+    return expressions.parse(text) if text else None
 
-    def search(self, query: str, more: Sequence[str], less: Sequence[str]) -> dict:
-        pool, size = self._pool, len(self._pool)
-        if not self._index or len(self._index.vectors) < size:
-            self._index = Index(pool.images, pool.vectors[:size], self._run)
-        direction, named = None, {}
-        if query.strip():
-            expression = expressions.parse(query)
-            named = {name: pool.find(name) for name in expressions.names(expression)}
-            direction = self._index.direction(expression, {n: pool.vectors[row] for n, row in named.items()})
-        liked, disliked = ([pool.find(digest) for digest in digests] for digests in (more, less))
-        direction = self._index.refined(direction, liked, disliked)
-        if np.linalg.norm(direction) < 0.5:
-            raise UserError("Nothing is left to search for. Subtract a different image.")
-        found = self._index.nearest(direction, SHOWN, [*named.values(), *liked, *disliked])
-        return {"rows": [match.row for match in found]}
 
-    def browse(self, text: str, seed: int) -> list[int]:
-        """Random rows whose file names hold `text`, to start from."""
-        rows, wanted = (
-            np.random.default_rng(seed).permutation(len(self._pool)).tolist(),
-            text.strip().casefold(),
-        )
-        return list(itertools.islice((r for r in rows if wanted in self._pool.name(r).casefold()), SHOWN))
+def search(
+    pool: Pool, path: str, expression: Expression | None, more: Sequence[str], less: Sequence[str]
+) -> tuple[list[int], list[str]]:
+    """The best rows, without the query's own, and words for what its images hold.
+
+    Words that name a label of the tagger in `path` mean that label.
+    """
+    index, query, named = pool.index, None, {}
+    if expression is not None:
+        with folder.reading(path) as record:
+            labels, words = record.labels(), expressions.words(expression)
+            tagger = folder.snapshot(record, path) if any(records.named(labels, w) for w in words) else None
+        named = {name: pool.find(name) for name in expressions.names(expression)}
+        query = index.query(expression, {name: index.features([row]) for name, row in named.items()}, tagger)
+    liked, disliked = ([pool.find(digest) for digest in digests] for digests in (more, less))
+    query = index.steered(query, liked, disliked)
+    found = index.search(query, SHOWN, [*named.values(), *liked, *disliked])
+    can_explain = index.vocabulary and (named or liked)
+    return [match.row for match in found], index.explain(query) if can_explain else []
+
+
+def browse(pool: Pool, text: str, seed: int) -> list[int]:
+    """Random rows whose file names hold `text`, to start from."""
+    rows, wanted = np.random.default_rng(seed).permutation(len(pool)).tolist(), text.strip().casefold()
+    return list(itertools.islice((row for row in rows if wanted in pool.name(row).casefold()), SHOWN))

@@ -10,6 +10,8 @@ from laso_tf.backbones.extractor import Extractor, Found
 from laso_tf.data.refs import ImageRef
 from laso_tf.errors import UserError
 from laso_tf.features import Features
+from laso_tf.runs.run import Run
+from laso_tf.searching.index import Index
 
 
 class Pool:
@@ -23,31 +25,29 @@ class Pool:
         files_read: also counts those that turned out not to be images.
     """
 
-    def __init__(self, root: str, listed: Sequence[ImageRef], extractor: Extractor) -> None:
+    def __init__(self, root: str, listed: Sequence[ImageRef], extractor: Extractor, run: Run | None) -> None:
         self.listed, self.extractor = listed, extractor
-        self.images: list[ImageRef] = []
-        self.row_of: dict[str, int] = {}
-        self.vectors, self.copies = np.zeros((0, 0), np.float32), np.zeros(len(listed), np.int32)
+        self.index = Index.empty(extractor, run, len(listed))
+        self.images, self.copies = self.index.images, np.zeros(len(listed), np.int32)
         self.files_read, self.is_whole = 0, False
-        self._prefix, self._size = os.path.join(os.path.abspath(root), ""), 0
+        self._prefix = os.path.join(os.path.abspath(root), "")
 
     def __len__(self) -> int:
-        return self._size
+        return len(self.index)
 
     def read(self) -> Iterator[None]:
         """Yields after each few files."""
         order, bad = np.random.default_rng(0).permutation(len(self.listed)), []
         with progress.bar(None, "Reading the images", len(order), unit="image") as bar:
-            for found in self.extractor.chunks([self.listed[row] for row in order], patches=False):
+            for found in self.extractor.chunks([self.listed[row] for row in order]):
                 self._add(found)
                 bad += found.bad
                 bar.update(len(found.images) + len(found.bad))
                 yield
-        Found([], order[:0], Features.of_vectors(self.vectors[:0]), bad).note_unreadable()
+        Found([], order[:0], Features.of_outputs([]), bad).note_unreadable()
 
     def row(self, digest: str) -> int | None:
-        row = self.row_of.get(digest)
-        return row if row is not None and row < self._size else None
+        return next(iter(self.index.rows_of(digest)), None)
 
     def find(self, digest: str) -> int:
         if (row := self.row(digest)) is None:
@@ -63,13 +63,12 @@ class Pool:
         return image.name if image.length else image.path.removeprefix(self._prefix)
 
     def _add(self, found: Found) -> None:
-        if found.images and not self.images:
-            self.vectors = np.empty((len(self.listed), found.features.vectors.shape[1]), np.float32)
-        for image, vector in zip(found.images, found.features.vectors, strict=True):
-            row = self.row_of.setdefault(str(image.digest), len(self.images))
-            if row == len(self.images):
-                self.images.append(image)
-                self.vectors[row] = vector
+        rows, new = dict[str, int](), list[int]()
+        for place, image in enumerate(found.images):
+            digest = str(image.digest)
+            if (row := rows.get(digest, self.row(digest))) is None:
+                rows[digest] = row = len(self) + len(new)
+                new.append(place)
             self.copies[row] += 1
-        self._size = len(self.images)
+        self.index.add([found.images[place] for place in new], found.features.take(np.array(new, int)))
         self.files_read += len(found.images) + len(found.bad)

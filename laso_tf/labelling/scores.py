@@ -1,19 +1,17 @@
-"""One fit's scores of the pool: estimated at once for every image, and then made exact, the likeliest first.
+"""One fit's scores of the pool: rough at once for every image, and then made exact, the likeliest first.
 
 An exact score needs the image's regions from the store, which takes too long to do for a large pool after every
-answer. Only their share of the score is estimated, from the vector's share and from the scores of the fit before.
+answer.
 """
 
 import numpy as np
 import scipy.special
 
 from laso_tf.labelling.pool import Pool
-from laso_tf.learning.detectors import Detectors, cosines
+from laso_tf.learning.detectors import Detectors
 from laso_tf.tagging.tagger import DECIMALS, Learned
 
-_ALL_AT_ONCE = 2500
-_FIRST, _STEP = 384, 512
-_ESTIMATED_AT_ONCE = 4096
+_ALL_AT_ONCE, _STEP = 1200, 400
 _NEVER = float(Detectors.never().bias[0])
 
 
@@ -36,12 +34,13 @@ class Scores:
         if earlier and earlier.inputs == self.inputs:
             rows = np.flatnonzero(earlier.exact)
             self._put(rows, earlier.logits[rows], exact=True)
-        self._compute(np.arange(size if size <= _ALL_AT_ONCE else _FIRST))
-        if not self.exact.all():
-            self._estimate(earlier)
-            bar = scipy.special.logit(np.clip(learned.threshold, 0.01, 0.99))
-            for costs in -self.logits, np.abs(self.logits - bar):
-                self._compute(np.argpartition(costs, _STEP)[:_STEP])
+        if len(rows := np.flatnonzero(~self.exact)) <= _ALL_AT_ONCE:
+            self._compute(rows)
+            return
+        self._put(rows, pool.index.rough_logits(self._detector)[rows, 0], exact=False)
+        bar = scipy.special.logit(np.clip(learned.threshold, 0.01, 0.99))
+        for costs in -self.logits, np.abs(self.logits - bar):
+            self._compute(np.argpartition(costs, _STEP)[:_STEP])
 
     def __len__(self) -> int:
         return len(self.exact)
@@ -64,20 +63,6 @@ class Scores:
         self._put(
             rows[~self.exact[rows]], _NEVER, exact=True
         )  # They have left both the folder and the store.
-
-    def _estimate(self, earlier: "Scores | None") -> None:
-        detector, vectors = self._detector, self._pool.vectors[: len(self)]
-        clues = np.ones((len(self), 3), np.float32)
-        for start in range(0, len(self), _ESTIMATED_AT_ONCE):
-            part = slice(start, start + _ESTIMATED_AT_ONCE)
-            clues[part, :1] = cosines(vectors[part], detector.vector, detector.vector_projection)
-        before = len(earlier or ())
-        if earlier:
-            clues[:before, 1] = earlier.logits
-        for rows, columns in (slice(before), [0, 1, 2]), (slice(before, None), [0, 2]):
-            weights = np.linalg.lstsq(clues[:_FIRST, columns], self.logits[:_FIRST], rcond=1e-5)[0]
-            open_ = np.arange(len(self))[rows][~self.exact[rows]]
-            self._put(open_, clues[np.ix_(open_, columns)] @ weights, exact=False)
 
     def _put(self, rows: np.ndarray, logits: np.ndarray | float, exact: bool) -> None:
         self.logits[rows] = logits

@@ -220,7 +220,9 @@ class Worker:
         closed = np.zeros(len(self.pool.listed), bool)
         closed[[row for digest in mentioned if (row := self.pool.row(digest)) is not None]] = True
         rows = _candidates(scores, closed[: len(scores)], learned)
-        chosen = questions.choose(scores.logits[rows], self.pool.vectors[rows], closed[rows], lesson, QUEUE)
+        chosen = questions.choose(
+            scores.logits[rows], self.pool.index.vectors[rows], closed[rows], lesson, QUEUE
+        )
         history = list(old.history if old else [])
         if not is_same:
             history.append((len(lesson.yes), learned.chances >= learned.fitted_threshold))

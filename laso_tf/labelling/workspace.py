@@ -13,7 +13,6 @@ from laso_tf.data import sources
 from laso_tf.data.options import ReadOptions
 from laso_tf.errors import UserError
 from laso_tf.labelling.desk import Desk
-from laso_tf.labelling.finder import Finder
 from laso_tf.labelling.pool import Pool
 from laso_tf.labelling.worker import Worker
 from laso_tf.labelling.writing import Writer
@@ -65,9 +64,9 @@ class Workspace:
             taught = [each.label for each in old.learned] if old else []
             self._told = examples.read(request.examples, self._names, request.reading, taught)
             records.check_size(len(self._told.images), len(self._told.labels))
-        self.pool = Pool(request.images, listed, Extractor(chosen, store))
+        self.pool = Pool(request.images, listed, Extractor(chosen, store), run)
         self.worker = Worker(request.output, self.pool)
-        self.desk, self.finder, self.writer = Desk(self.worker), Finder(self.pool, run), Writer(self.worker)
+        self.desk, self.writer = Desk(self.worker), Writer(self.worker)
         self._reading = self.pool.read()
 
     def open(self) -> None:

@@ -4,15 +4,17 @@ import dataclasses
 import os
 from collections.abc import Sequence
 
+from laso_tf.backbones.extractor import Extractor
 from laso_tf.backbones.store import FeatureStore
 from laso_tf.data import listing, sources
 from laso_tf.data.sources import Images, Path
 from laso_tf.errors import UserError
 from laso_tf.learning.lessons import Origin
-from laso_tf.tagging import fitting, folder, summary
+from laso_tf.tagging import checking, fitting, folder, stream, summary
 from laso_tf.tagging import record as records
 from laso_tf.tagging.record import Answer, Label, Record
 from laso_tf.tagging.tagger import Tagger
+from laso_tf.tagging.truth import Truth
 
 AUTO = "auto"
 
@@ -24,6 +26,9 @@ def edit(
     rename: str | None = None,
     describe: str | None = None,
     threshold: float | str | None = None,
+    precision: float | str | None = None,
+    truth: Path | None = None,
+    images: Path | None = None,
     forget: Images | None = None,
     remove: bool = False,
     undo: bool = False,
@@ -36,6 +41,9 @@ def edit(
         rename: its new name. It keeps its examples and its threshold, and is learned again under that name.
         describe: words for what it looks like, or "" for none.
         threshold: a probability that stays whatever is taught later, or `auto` for the fitted one.
+        precision: such as 0.95 or `95%`. It sets the lowest threshold that `truth` shows to give it, with 90%
+            confidence, for `label` or else for each label there.
+        truth, images: true labels of a random sample, as anything that `laso convert` reads, and their folder.
         forget: images whose answers are withdrawn, for `label` or else for all. One that has gone is named as
             `laso show` lists it.
         remove: takes the label away.
@@ -43,9 +51,13 @@ def edit(
     """
     path, store = os.fspath(tagger), store or FeatureStore()
     changes_label = remove or any(value is not None for value in (rename, describe, threshold))
+    if any(value is not None for value in (precision, truth, images)):
+        if precision is None or truth is None or changes_label or undo or forget is not None:
+            raise UserError("Give --precision with --truth, and with no other change.")
+        return _check(path, label, checking.target(precision), os.fspath(truth), images, store)
     if undo == (changes_label or forget is not None):
         raise UserError(
-            "Give --undo by itself, or any of --rename, --describe, --threshold, --forget and --remove."
+            "Give --undo by itself, or any of --rename, --describe, --threshold, --precision, --forget and --remove."
         )
     if changes_label and label is None:
         raise UserError("Say which label to change, with --label.")
@@ -92,6 +104,27 @@ def change(
         record.put(action, label.id, threshold=None if threshold == AUTO else _probability(threshold))
     if remove:
         record.put(action, label.id, removed=True)
+
+
+def _check(
+    path: str, label: str | None, wanted: float, source: str, images: Path | None, store: FeatureStore
+) -> Tagger:
+    """The images are scored before the tagger is locked, so the check is of the fit that scored them."""
+    opened = folder.load(path)
+    opened = opened if label is None else opened.only([label])
+    truth = Truth.read(source, images and os.fspath(images), opened)
+    for tags in stream.stream(opened, truth.images, Extractor(opened.backbone, store), stream.note_skipped):
+        truth.add(tags)
+    if not any(len(truth.scored(name)[0]) for name in truth.labels):
+        raise UserError(f"The tagger was taught with all the images of {source}. Give true labels of others.")
+    with folder.changing(path) as record:
+        action = record.begin(f"the check of {listing.some(truth.labels)}")
+        for name in truth.labels:
+            checking.conclude_from_table(record, action, opened[name], wanted, *truth.scored(name))
+        after = Tagger.read(record, opened.backbone, record.labels())
+    checked = {opened[name].label.id for name in truth.labels}
+    lines = [checking.describe(each) for each in after.learned if each.label.id in checked]
+    return dataclasses.replace(after, changes=list(filter(None, lines)))
 
 
 def _probability(given: float | str) -> float:

@@ -6,7 +6,7 @@ from laso_tf.data import listing
 from laso_tf.data.sources import Path
 from laso_tf.learning import constants
 from laso_tf.table import Table
-from laso_tf.tagging import folder
+from laso_tf.tagging import checking, folder
 from laso_tf.tagging.record import Answer, Record
 from laso_tf.tagging.tagger import Learned, Tagger
 
@@ -55,6 +55,7 @@ def describe(tagger: Tagger) -> str:
         )
     if any(each.label.threshold is not None for each in tagger.learned):
         parts.append("* your own threshold. `laso edit --threshold=auto` frees it.")
+    parts += filter(None, map(checking.describe, tagger.learned))
     if blank := [repr(each.label.name) for each in tagger.learned if not len(each.detector.vector)]:
         parts.append(f"Nothing is known of {listing.some(blank)}, so it tags nothing. Give it examples.")
     if weak := [

@@ -3,6 +3,9 @@ import io
 import pytest
 from PIL import Image
 
+from laso_tf.labelling import finder
+from laso_tf.operators import expressions
+
 
 def test_nothing_opens_without_the_token(visit):
     page = visit()
@@ -61,8 +64,31 @@ def test_search_leaves_out_its_own_images_and_follows_feedback(visit, sign):
             for card in page.post("cards", rows=page.post("search", **body)["rows"])["cards"]
         ]
 
-    plain = found(query=f"{a} {sign} {b}")
+    plain = found(terms=["∪", a, sign, b])
     assert len(plain) == 38 and "red0" not in plain and plain.index("red2") < plain.index("green1")
-    more, less = (found(query=f"{a} {sign} {b}", **{kind: [page.ids["green0"]]}) for kind in ("more", "less"))
+    more, less = (found(terms=["∪", a, sign, b], **{kind: [page.ids["green0"]]}) for kind in ("more", "less"))
     assert more.index("green1") < less.index("green1")
-    assert found(name="EEN3") == ["green3"]
+    assert found(file="EEN3") == ["green3"]
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("t-shirt & tie", "{t-shirt & tie}"),
+        ("hot dog + beach - person -", "{hot dog} + {beach} - {person}"),
+        ("{a} - ({b} + {c})", "{a} - ({b} + {c})"),
+    ],
+)
+def test_typed_words_need_no_braces(typed, meant):
+    assert finder.expression_of(typed, []) == expressions.parse(meant)
+    assert finder.expression_of(typed, ["−", "x"]) == expressions.parse(f"({meant}) - x")
+
+
+def test_words_that_name_a_label_find_it_and_its_place(visit):
+    page = visit()
+    page.answer({"red0": "yes", "red1": "yes", "grey0": "no", "blue0": "no"})
+    page.settle()
+    cards = page.post("cards", rows=page.post("search", words="Red")["rows"][:6])["cards"]
+    assert sorted(card["name"] for card in cards) == [f"red{number}.png" for number in range(6)]
+    assert all(0 <= cell <= 1 for cell in page.post("place", id=cards[0]["id"])["cells"])
+    assert "siglip" in page.post("search", 400, words="dog")["error"].lower()

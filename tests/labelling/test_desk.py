@@ -68,7 +68,7 @@ def test_the_same_answers_give_the_same_tagger_as_teach(visit, photos, output, t
 
 
 def test_what_it_says_will_be_tagged_is_what_tag_tags(visit, photos, output, monkeypatch):
-    for name, value in {"_ALL_AT_ONCE": 0, "_FIRST": 8, "_STEP": 4}.items():
+    for name, value in {"_ALL_AT_ONCE": 0, "_STEP": 4}.items():
         monkeypatch.setattr(scores, name, value)
     shutil.copy(photos / "red4.png", photos / "red4 copy.png")
     page = visit()

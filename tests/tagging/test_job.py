@@ -154,7 +154,7 @@ def test_truth_is_scored_without_the_examples(tagger, album, tmp_path):
     assert "of 34 images" in summary
     # red3, red4 and red5 are tagged; red3, red4 and grey0 are true.
     line = [line.split() for line in summary.splitlines() if line.startswith(RED)][-1]
-    assert (line[1], line[3:]) == ("3", ["66.7"] * 3)
+    assert (line[1], line[-6:]) == ("3", ["66.7", "(9-99)", "66.7", "(9-99)", "66.7", "(13-97)"])
 
 
 def test_the_gallery_shows_names_as_text(tagger, photos, tmp_path):

@@ -36,15 +36,14 @@ const wall = new Wall($("#search-wall"), { where: "search", extra: tools });
 
 async function search() {
   const mine = ++latest, parts = signed().flatMap(({ sign, id }) => [sign, id]);
-  const query = (words() ? [parts.length ? `(${words()})` : words(), ...parts] : parts.slice(1)).join(" ");
   place.set({ words: words(), terms: terms.map(({ sign, id }) => sign + id).join("") });
-  $("#browse").hidden = Boolean(query || terms.length);
+  $("#browse").hidden = Boolean(words() || terms.length);
   $("#clear").hidden = !$("#browse").hidden;
   let note = "";
-  const body = { query, more: idsOf(MORE), less: idsOf(FEWER), name: $("#file-name").value, seed };
+  const body = { words: words(), terms: parts, more: idsOf(MORE), less: idsOf(FEWER), file: $("#file-name").value, seed };
   const [found] = await Promise.all([post("search", body, (message) => { note = message; }), showQuery()]);
   if (mine !== latest) return;
-  $("#explained").textContent = note || found.explained || "";
+  $("#explained").textContent = note || (found.explained?.length ? `In words: ${found.explained.join(", ")}` : "");
   if (found) await wall.fill(found.rows, "No image matches.");
 }
 

@@ -11,8 +11,7 @@ let latest = 0;
 
 async function preview() {
   const mine = ++latest, name = $("#new-label").value.trim();
-  const query = name && page.status.words ? `"${name.replaceAll('"', '""')}"` : "";
-  const found = await post("search", { query });
+  const found = await post("search", { name: page.status.words ? name : "" });
   if (found && mine === latest) await wall.fill(found.rows);
 }
 
