@@ -14,6 +14,7 @@ from laso_tf.errors import UserError
 
 PRETRAINED = "pretrained"
 SCRATCH = "scratch"
+OWN = "keras"  # The name of any model that a user has saved.
 MAX_IMAGE_SIZE = 1024
 
 
@@ -63,8 +64,10 @@ ARCHITECTURES = {
     "resnet34": Architecture("resnet", hub=("timm/resnet34.a1_in1k", WEIGHTS)),
     "resnet50": Architecture("resnet", hub=("timm/resnet50.a1_in1k", WEIGHTS)),
     "inception_v3": Architecture("applications", image_size=299, min_size=75),
+    "timm_inception_v3": Architecture("applications", 299, 75, hub=("timm/inception_v3.tv_in1k", WEIGHTS)),
     "keras_resnet50": Architecture("applications"),
     "tiny": Architecture("tiny", image_size=48, min_size=16),
+    OWN: Architecture("applications", min_size=1, signed=True),
 }
 
 
@@ -131,6 +134,8 @@ class Backbone:
 
     def build(self) -> Any:
         """The Keras model, under the current dtype policy and distribution strategy."""
+        if self.name == OWN and not self.weights.endswith(".keras"):
+            raise UserError(f"--backbone={OWN} is a model of your own. Give its .keras file as --weights.")
         module = importlib.import_module(f"laso_tf.backbones.{self.architecture.module}")
         if self.weights == SCRATCH:
             return module.build(self.name, self.image_size, None)
@@ -139,7 +144,7 @@ class Backbone:
             return module.build(self.name, self.image_size, weights)
         with storage.local_copy(self._existing_file()) as path:
             try:
-                if not path.endswith(".keras"):
+                if self.name == OWN or not path.endswith(".keras"):
                     return module.build(self.name, self.image_size, path)
                 model = module.build(self.name, self.image_size, None)
                 model.load_weights(path)

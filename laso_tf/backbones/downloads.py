@@ -35,6 +35,10 @@ PINS = {
         "767268603ca0cb0bfe326fa87277f19c419566ef",
         {WEIGHTS: "773525d5821de224f8f30c33377b7a795d7863e08522698200d3217d3f2a41bb"},
     ),
+    "timm/inception_v3.tv_in1k": (
+        "393d84cc85c467d8fbc0dc81a65c04e87a32572c",
+        {WEIGHTS: "9c452c63a67fd03a38a78c401ba12d4be0e926df63c93403de3a29f6df20fefb"},
+    ),
     "sentence-transformers/all-MiniLM-L6-v2": (
         "1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
         {

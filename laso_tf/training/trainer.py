@@ -13,6 +13,7 @@ import scipy.special
 import tensorflow as tf
 
 from laso_tf import progress, storage
+from laso_tf.backbones.backbone import OWN, PRETRAINED, SCRATCH
 from laso_tf.backbones.extractor import Extractor
 from laso_tf.backbones.store import FeatureStore
 from laso_tf.cluster import Cluster
@@ -82,10 +83,12 @@ def _fit(
     extra: Sequence[keras.callbacks.Callback],
 ) -> tuple[LasoModel, loop.Position]:
     config, split = run.config, parts.seen_training
-    if config.features and not storage.exists(
-        run.file(files.FEATURES)
-    ):  # Refused before the folder is taken.
-        FeatureArray(config.features).vectors([*parts.training.images, *parts.monitoring.images])
+    # A bad file is refused before the folder is bound to these flags.
+    if not storage.exists(run.file(MANIFEST)):
+        if config.features:
+            FeatureArray(config.features).vectors([*parts.training.images, *parts.monitoring.images])
+        elif config.backbone == OWN or config.weights not in (PRETRAINED, SCRATCH):
+            config.initial_backbone().build()
     if cluster.is_chief:
         run.save()  # First: a folder with other files and no manifest would be refused on resuming.
         if config.features and not storage.exists(run.file(files.FEATURES)):
