@@ -1,9 +1,115 @@
-"""Every constant of the learner."""
+"""Every constant of the learner. All were chosen on training images, and on COCO's seen labels only.
 
+`Naming`, `Weighing` and `Range` are fitted by benchmarks/fit_constants.py. The rest are round numbers on a plateau.
+"""
+
+from typing import NamedTuple
+
+# The unlabelled sample.
 MIN_SAMPLE, MAX_SAMPLE = 20, 2000
-MOST_IMPLIED = 300
+READ_AT_ONCE = (
+    1000  # Of a folder, in one lesson. A backbone that must learn names from the sample gets it whole.
+)
+NEIGHBOURS = 4  # Of each image, whose differences from it count as noise.
+VECTOR_SHRINKAGE, PATCH_SHRINKAGE = 3.0, 10.0  # Noise is damped where it passes this many times its average.
+UNRELATED = 0.35  # With no sample: how much further than the examples lie apart an unrelated image lies.
+STRETCH = 0.5  # That distance in the coordinates that labels are learned in.
+LONE_LIKENESS = 0.6  # The cosine between examples to assume when there is only one.
 FAMILIAR_IMAGES, FAMILIAR_QUANTILE, FAMILIAR_MARGIN = 1000, 0.99, 1.1
+
+# A name's score: the image's product with its direction, and this many times its best region's.
 REGION_WEIGHT = 3.0
-SHRINKAGE = 3.0
-SLIPS = 0.05
-VECTOR_SPREAD, PATCH_SPREAD, BIAS_SPREAD, NAME_SPREAD = 4.0, 4.0, 2.0, 0.4
+# Its best share of the sample shows what else such images hold. That has its full weight from so many images.
+CONTEXT_SHARE, CONTEXT_RIDGE, CONTEXT_WEIGHT, CONTEXT_IMAGES = 0.04, 0.03, 0.6, 300
+
+
+class Naming(NamedTuple):
+    """From a name's scores to log-odds: `slope × (score − middle) + gain × logit(rate)`.
+
+    The slope is `exp(log_slope + slope_by_top × top)`, for the mean of the sample's top scores. The middle
+    rises with the sample's low scores. The label's rate is estimated from the sample, under a prior with
+    that `usual` logit and that weight against the sample's 1. The last two are for when there is no sample.
+    """
+
+    log_slope: float = 2.24
+    slope_by_top: float = -0.47
+    middle: float = 0.46
+    middle_by_low: float = 0.39
+    usual: float = -3.94
+    log_weight: float = -0.59
+    gain: float = 0.69
+    blind_slope: float = 7.0
+    blind_middle: float = 0.92
+
+
+NAMING = Naming()
+
+
+class Hypothesis(NamedTuple):
+    """How much of the first guess holds, and how far the vector's and the patch's weights may then stray."""
+
+    share: float
+    vector_spread: float
+    patch_spread: float
+
+
+HYPOTHESES = (Hypothesis(1.0, 1.5, 1.5), Hypothesis(0.5, 2.3, 2.3), Hypothesis(0.0, 3.5, 1.5))
+USUAL_LOG_ODDS = -3.0  # Of any label, before anything is known of it.
+BIAS_SPREAD, BLIND_BIAS_SPREAD = 2.0, 0.5  # With no sample, the bias is all that speaks for unrelated images.
+ROUNDS = 2  # Of choosing each image's best patch and solving with those fixed.
+SLIPS = 0.05  # The share of statements that are taken to be wrong, or to show what no feature does.
+MOST_IMPLIED = 200  # Implied noes that a label is fitted on.
+
+
+class Weighing(NamedTuple):
+    """Priors and weights for judging the hypotheses and their thresholds. `named` means under the whole guess.
+
+    Attributes:
+        named_odds, half_named_odds: the log-odds of the first two hypotheses against the last, beforehand.
+        odds_by_clarity: how those rise, by their share of the guess, with how cleanly it parts the sample.
+        sharpness: how far the statements' evidence moves them.
+        log_slope, named_log_slope, slope_spread: of the factor that makes a regression's logits log-odds.
+        rate, rate_spread: of the logit of the label's rate, with no guess.
+        named_rate_spread: how far that may lie from the guess's own.
+        half_named: how far the second hypothesis has the first one's slope and rate, rather than the last one's.
+        implied_weight, corrected_weight: what those statements count for, against 1 for any other.
+        clarity: the worth of a threshold that parts the sample cleanly.
+    """
+
+    named_odds: float = 0.5
+    half_named_odds: float = 1.5
+    odds_by_clarity: float = 4.0
+    sharpness: float = 0.8
+    log_slope: float = 0.7
+    named_log_slope: float = 0.0
+    slope_spread: float = 0.35
+    rate: float = -2.8
+    rate_spread: float = 1.5
+    named_rate_spread: float = 0.8
+    half_named: float = 0.3
+    implied_weight: float = 0.5
+    corrected_weight: float = 0.1
+    clarity: float = 10.0
+
+
+class Range(NamedTuple):
+    """From the F1 that the probabilities expect to a range that holds the true one four times in five.
+
+    Its ends are `shift + gain × expected`, for the quantiles 0.1 and 0.9 of the true F1.
+    """
+
+    low_shift: float
+    low_gain: float
+    high_shift: float
+    high_gain: float
+
+
+WEIGHING = Weighing()
+NAMED_RANGE = Range(-0.2, 1.0, 0.2, 1.0)
+TAUGHT_RANGE = Range(-0.2, 1.0, 0.1, 1.0)
+LEAST_THRESHOLD = 0.2  # So that the least unlikely images are not tagged for want of better.
+BLIND_THRESHOLD = 0.35  # With no sample.
+ENOUGH_TO_CHECK = 3  # Yeses, for saying how many of them would have been found.
+
+# Questions.
+SHORTLIST = 6  # Images near the boundary that are considered, for each one that is asked about.

@@ -89,6 +89,11 @@ class Detectors:
             projection([part.patch_projection for part in parts]),
         )
 
+    def scaled(self, slope: float, shift: float) -> "Detectors":
+        """With the logits `slope × logits + shift`, for a slope that is not negative."""
+        vector, patch, bias = (part * np.float32(slope) for part in (self.vector, self.patch, self.bias))
+        return dataclasses.replace(self, vector=vector, patch=patch, bias=bias + np.float32(shift))
+
     def formula(self, vectors: Any, patches: Any, xp: Any = np) -> Any:
         """(images, labels) logits. Each image has products of its own, so no bit depends on the others."""
         logits = xp.zeros_like(vectors[:, :1]) + self.bias

@@ -1,31 +1,79 @@
-"""First guesses at a label, made with no statement: from its name, or by copying another detector."""
+"""First guesses at a label, made with no statement: from its name, or by copying another backbone's detector."""
 
 import numpy as np
+import scipy.special
 
 from laso_tf.learning import constants
+from laso_tf.learning.constants import Naming
 from laso_tf.learning.detectors import Detectors
 from laso_tf.learning.sample import Sample
+
+_TOP_SHARE, _LOW_QUANTILE, _HIGHEST_LOW, _RATE_STEPS = 0.005, 0.1, 0.35, 12
 
 
 def from_name(direction: np.ndarray, sample: Sample | None, teacher: Sample | None = None) -> Detectors:
     """With a `teacher`, that is the sample as SigLIP sees it, and the sample's own backbone knows no words."""
-    return (
-        copied(named(direction, teacher), teacher, sample) if teacher and sample else named(direction, sample)
-    )
+    if teacher and sample:
+        return copied(named(direction, teacher), teacher, sample)
+    return named(direction, sample)
 
 
 def named(direction: np.ndarray, sample: Sample | None) -> Detectors:
-    """From a name's direction in SigLIP's space, in log-odds."""
-    return Detectors.of(20 * direction, 20 * constants.REGION_WEIGHT * direction, -9)
+    """In log-odds, from a name's unit direction in SigLIP's space."""
+    naming = constants.NAMING
+    detector, slope, middle = scorer(direction), naming.blind_slope, naming.blind_middle
+    if sample:
+        detector, scores = with_context(detector, sample)
+        slope, middle = line(scores, naming)
+    return detector.scaled(slope, -slope * middle)
+
+
+def scorer(direction: np.ndarray) -> Detectors:
+    return Detectors.of(direction, constants.REGION_WEIGHT * direction, 0)
+
+
+def with_context(detector: Detectors, sample: Sample) -> tuple[Detectors, np.ndarray]:
+    """Adds what the whole of the images that it likes best have in common, and gives the sample's new scores.
+
+    The scores keep their mean and their spread.
+    """
+    scores = sample.logits(detector)[:, 0]
+    count = max(round(constants.CONTEXT_SHARE * len(sample)), 2)
+    targets = np.zeros(len(sample))
+    targets[np.argsort(-scores)[:count]] = np.arange(count, 0, -1)
+    context = sample.regression(targets)
+    weight = constants.CONTEXT_WEIGHT * min(len(sample) / constants.CONTEXT_IMAGES, 1)
+    context *= weight * scores.std() / ((sample.images.vectors @ context).std() + 1e-9)
+    joined = scores + sample.images.vectors @ context
+    factor = scores.std() / (joined.std() + 1e-9)
+    shift = scores.mean() - factor * joined.mean()
+    summed = Detectors.of(detector.vector[:, 0] + context, detector.patch[:, 0], detector.bias[0])
+    return summed.scaled(factor, shift), factor * joined + shift
+
+
+def line(scores: np.ndarray, naming: Naming) -> tuple[float, float]:
+    """The slope and the middle that turn a name's scores on a sample into log-odds.
+
+    A score says how much likelier the label is. How common it is in the first place is estimated from the
+    sample, by expectation–maximisation (Saerens et al., 2002).
+    """
+    ranked = np.sort(scores).astype(np.float64)
+    top = ranked[-max(round(_TOP_SHARE * len(ranked)), 3) :].mean()
+    low = min(ranked[int(_LOW_QUANTILE * len(ranked))], _HIGHEST_LOW)
+    slope, middle = (
+        np.exp(naming.log_slope + naming.slope_by_top * top),
+        naming.middle + naming.middle_by_low * low,
+    )
+    usual, weight = scipy.special.expit(naming.usual), np.exp(naming.log_weight)
+    against, rate = np.exp(slope * (middle - ranked)), usual
+    for _ in range(_RATE_STEPS):
+        rate = (np.mean(rate / (rate + (1 - rate) * against)) + weight * usual) / (1 + weight)
+    return float(slope), float(middle - naming.gain * scipy.special.logit(rate) / slope)
 
 
 def copied(detector: Detectors, teacher: Sample, student: Sample) -> Detectors:
     """A detector on the student's features that scores the images as `detector` does on the teacher's."""
-    logits, metric = detector.logits(teacher.images)[:, 0], student.vector_metric
-    x = (student.images.vectors - metric.mean) @ metric.matrix
-    vector = metric.matrix @ np.linalg.solve(
-        x.T @ x + 0.3 * np.eye(x.shape[1]), x.T @ (logits - logits.mean())
-    )
-    return Detectors.of(
-        vector, np.zeros(student.images.patches.shape[2]), logits.mean() - metric.mean @ vector
-    )
+    logits = teacher.logits(detector)[:, 0]
+    vector = student.regression(logits - logits.mean())
+    bias = logits.mean() - student.vector_metric.mean @ vector
+    return Detectors.of(vector, np.zeros(student.images.patches.shape[2]), bias)

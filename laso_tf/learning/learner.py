@@ -1,54 +1,177 @@
-"""The one learner: a label's detector from a first guess, statements and unlabelled images, in any mix."""
+"""The one learner: a label's detector from a first guess, statements and unlabelled images, in any mix.
+
+It is a logistic regression around the guess. How far the guess holds is unknown, so the regression is made
+under a few hypotheses, from all of it to none. Each is judged by how well it foresees the statements, each
+left out in turn, and they are averaged by that.
+"""
+
+import dataclasses
 
 import numpy as np
-import scipy.optimize
 import scipy.special
 
 from laso_tf.features import Features, unit
-from laso_tf.learning import constants
+from laso_tf.learning import calibration, constants, regression
+from laso_tf.learning.calibration import Observed, Posterior, Prior, Scores
+from laso_tf.learning.constants import Range, Weighing
 from laso_tf.learning.detectors import Detectors
 from laso_tf.learning.lessons import Fit, Lesson, Origin, Quality
-from laso_tf.learning.sample import Sample
+from laso_tf.learning.sample import Metric, Sample
+
+
+@dataclasses.dataclass(frozen=True)
+class Candidates:
+    """A regression under each hypothesis.
+
+    Attributes:
+        hypotheses: their places in `constants.HYPOTHESES`.
+        held_out, others: (statements, hypotheses) and (unlabelled images, hypotheses) logits.
+        guessed_rate: the logit of the share of those images that the guess expects to have the label.
+        guessed_clarity: how cleanly it parts them, from 0 to 1.
+    """
+
+    hypotheses: list[int]
+    detectors: Detectors
+    held_out: np.ndarray
+    others: np.ndarray
+    guessed_rate: float = 0.0
+    guessed_clarity: float = 0.0
+
+
+@dataclasses.dataclass(frozen=True)
+class Verdict:
+    """The log-odds are `logits @ weights + shift`, for the candidates' logits. `f1` is what they expect."""
+
+    weights: np.ndarray
+    shift: float
+    trust: float
+    threshold: float
+    f1: float | None = None
+    deviation: float = 0.0
 
 
 def fit(lesson: Lesson, sample: Sample | None) -> Fit:
-    yes, guess = lesson.yes, lesson.guess
-    counts = Quality(int(yes.sum()), int((~yes).sum()))
-    if guess is None and not yes.any():
-        return Fit(Detectors.never(), 0.5, counts, np.zeros(len(sample or ())), np.zeros(len(yes)))
-    detector = guess
-    if len(yes):
-        images = Features(unit(lesson.images.vectors), unit(lesson.images.patches))
-        pool = sample.images if sample else images.take(slice(0))
-        vectors = np.vstack([images.vectors, pool.vectors])
-        mean = vectors.mean(axis=0) if sample or not yes.all() else 0 * vectors[0]
-        scale = np.sqrt(np.square(vectors - mean).sum(axis=1).mean()) + 1e-6
-        named = (
-            np.r_[guess.logits(images)[:, 0], guess.logits(pool)[:, 0]] if guess else np.zeros(len(vectors))
+    """A label with neither a guess nor a yes knows nothing, and tags nothing."""
+    yes = lesson.yes
+    quality = Quality(int(yes.sum()), int((~yes).sum()))
+    if lesson.guess is None and not yes.any():
+        return Fit(Detectors.never(), 0.5, quality, np.zeros(len(sample or ())), np.zeros(len(yes)))
+    made = candidates(lesson, sample)
+    verdict = judge(made, yes, lesson.origins)
+    detectors, weights = made.detectors, verdict.weights
+    detector = Detectors.of(detectors.vector @ weights, detectors.patch @ weights, detectors.bias @ weights)
+    detector, chances = detector.scaled(1, verdict.shift), np.zeros(0)
+    if sample:
+        # The best patch under the mean of the detectors scores lower than the mean of their best patches.
+        logits = sample.logits(detector)[:, 0] if len(weights) > 1 else made.others @ weights + verdict.shift
+        lost = np.mean(made.others @ weights + verdict.shift - logits)
+        detector, chances = detector.scaled(1, lost), scipy.special.expit(logits + lost)
+    foreseen = scipy.special.expit(made.held_out @ weights + verdict.shift)
+    right = np.where(yes, foreseen, 1 - foreseen)
+    doubts = constants.SLIPS * (1 - right) / (constants.SLIPS * (1 - right) + (1 - constants.SLIPS) * right)
+    f1 = f1_range(verdict, constants.TAUGHT_RANGE if len(yes) else constants.NAMED_RANGE)
+    quality = dataclasses.replace(quality, f1=f1, name_trust=verdict.trust if lesson.guess else None)
+    if quality.yeses >= constants.ENOUGH_TO_CHECK:
+        tagged = foreseen >= verdict.threshold
+        quality = dataclasses.replace(
+            quality, found=int(tagged[yes].sum()), false_alarms=int(tagged[~yes].sum())
         )
-        x = np.column_stack(
-            [(vectors - mean) * (constants.VECTOR_SPREAD / scale), np.full(len(vectors), 2.0)]
-        )
-        offset, signs = named if guess else named - 3, np.where(yes, 1, -1)
-        picked = (yes & (lesson.origins == Origin.PICKED)).sum() if sample else 0
+    return Fit(detector, verdict.threshold, quality, chances, doubts * (lesson.origins != Origin.IMPLIED))
 
-        def cost(w: np.ndarray) -> tuple[float, np.ndarray]:
-            f = x @ w + offset
-            own, p = signs * f[: len(yes)], scipy.special.expit(f[len(yes) :])
-            pulls = np.r_[-signs * scipy.special.expit(-own), picked * p * (1 - p) / (p.sum() + 1e-9)]
-            loss = w @ w / 2 - scipy.special.log_expit(own).sum() + picked * np.log(p.sum() + 1e-9)
-            return loss, pulls @ x + w
 
-        w = scipy.optimize.minimize(cost, np.zeros(x.shape[1]), jac=True, method="L-BFGS-B").x
-        vector = w[:-1] * constants.VECTOR_SPREAD / scale
-        base = guess or Detectors.of(0 * vector, np.zeros(images.patches.shape[2]), -3)
-        detector = Detectors.of(
-            base.vector[:, 0] + vector, base.patch[:, 0], base.bias[0] + 2 * w[-1] - mean @ vector
+def candidates(lesson: Lesson, sample: Sample | None) -> Candidates:
+    guess, yes, origins = lesson.guess, lesson.yes, lesson.origins
+    guessed = sample.logits(guess) if sample and guess else np.zeros((0, 1))
+    if guess and not len(yes):
+        return Candidates([0], guess, np.zeros((0, 1)), guessed)
+    images = Features(unit(lesson.images.vectors), unit(lesson.images.patches))
+    if sample:
+        metrics = sample.vector_metric, sample.patch_metric
+    else:  # Nothing shows what an ordinary patch is like, so the patches keep the guess's weights.
+        channels = images.patches.shape[2]
+        metrics = (
+            Metric.blind(images.vectors),
+            Metric(np.zeros(channels, "f4"), np.zeros((channels, channels), "f4")),
         )
-    assert detector
-    chances = scipy.special.expit(detector.logits(sample.images)[:, 0]) if sample else np.zeros(0)
-    ranked = np.sort(chances)[::-1]
-    f1 = np.max(
-        2 * ranked.cumsum() / (np.arange(1, len(ranked) + 1) + ranked.sum()), initial=0.1 if sample else 0.7
+    slips = np.where(np.isin(origins, [Origin.PICKED, Origin.IMPLIED]), 0, constants.SLIPS)
+    evidence = regression.Evidence(images, yes, slips, *metrics)
+    hypotheses = list(range(len(constants.HYPOTHESES)))
+    hypotheses = (
+        hypotheses[-1:]
+        if guess is None
+        else hypotheses[:1]
+        if lesson.trusted or not yes.any()
+        else hypotheses
     )
-    return Fit(detector, round(float(f1) / 2, 3), counts, chances, np.zeros(len(yes)))
+    guess = guess or Detectors.of(np.zeros(images.vectors.shape[1]), np.zeros(images.patches.shape[2]), 0)
+    fits = [
+        regression.fit(
+            evidence,
+            guess.scaled(share, (1 - share) * constants.USUAL_LOG_ODDS),
+            (vector_spread, patch_spread, constants.BIAS_SPREAD if sample else constants.BLIND_BIAS_SPREAD),
+        )
+        for share, vector_spread, patch_spread in (constants.HYPOTHESES[index] for index in hypotheses)
+    ]
+    detectors = Detectors.joined([detector for detector, _ in fits])
+    others = sample.logits(detectors) if sample else np.zeros((0, len(fits)))
+    made = Candidates(hypotheses, detectors, np.column_stack([held_out for _, held_out in fits]), others)
+    if not len(guessed):
+        return made
+    chances = scipy.special.expit(guessed[:, 0])
+    rate = scipy.special.logit(np.clip(chances.mean(), 1e-4, 0.99))
+    clarity = calibration.clarity(chances, np.full(len(chances), 1 / len(chances)))
+    return dataclasses.replace(made, guessed_rate=float(rate), guessed_clarity=float(clarity))
+
+
+def judge(
+    made: Candidates, yes: np.ndarray, origins: np.ndarray, weighing: Weighing = constants.WEIGHING
+) -> Verdict:
+    shares = np.array([constants.HYPOTHESES[index].share for index in made.hypotheses])
+    odds = np.array([weighing.named_odds, weighing.half_named_odds, 0])[made.hypotheses]
+    if not len(made.others):
+        right = scipy.special.expit(np.where(yes, 1, -1)[:, None] * made.held_out)
+        likelihoods = np.log(constants.SLIPS + right)[origins != Origin.CORRECTED].sum(axis=0)
+        mixture = scipy.special.softmax(odds + weighing.odds_by_clarity / 2 * shares + likelihoods)
+        return Verdict(mixture, 0, _trust(mixture, shares), constants.BLIND_THRESHOLD)
+    if not len(yes):
+        threshold, f1, _ = Posterior.certain(Scores.of(made.others[:, 0])).decision()
+        return Verdict(np.ones(1), 0, 1, threshold, f1)
+    observed = Observed.of(yes, origins, weighing)
+
+    def weighed(mixture: np.ndarray) -> Posterior:
+        named = float(mixture @ np.array([1, weighing.half_named, 0])[made.hypotheses])
+
+        def between(without: float, under: float) -> float:
+            return without + named * (under - without)
+
+        prior = Prior(
+            (between(weighing.log_slope, weighing.named_log_slope), weighing.slope_spread),
+            (
+                between(weighing.rate, made.guessed_rate),
+                between(weighing.rate_spread, weighing.named_rate_spread),
+            ),
+            weighing.clarity,
+        )
+        return calibration.weigh(Scores.of(made.others @ mixture), made.held_out @ mixture, observed, prior)
+
+    mixture = np.ones(1)
+    if len(shares) > 1:
+        evidence = np.array([weighed(alone).evidence for alone in np.eye(len(shares))])
+        odds += weighing.odds_by_clarity * (made.guessed_clarity - 0.5) * shares
+        mixture = scipy.special.softmax(odds + weighing.sharpness * evidence)
+    posterior = weighed(mixture)
+    (slope, middle), (threshold, f1, deviation) = posterior.line, posterior.decision()
+    return Verdict(slope * mixture, -slope * middle, _trust(mixture, shares), threshold, f1, deviation)
+
+
+def _trust(mixture: np.ndarray, shares: np.ndarray) -> float:
+    """The chance that the guess counts at all."""
+    return float(mixture @ (shares > 0))
+
+
+def f1_range(verdict: Verdict, line: Range) -> tuple[float, float] | None:
+    if verdict.f1 is None:
+        return None
+    low = line.low_shift + line.low_gain * (verdict.f1 - verdict.deviation)
+    high = line.high_shift + line.high_gain * (verdict.f1 + verdict.deviation)
+    return round(min(max(low, 0), 1), 2), round(min(max(high, low, 0), 1), 2)

@@ -8,32 +8,54 @@ import scipy.linalg
 
 from laso_tf.features import Features, unit
 from laso_tf.learning import constants
+from laso_tf.learning.detectors import Detectors
 
 _PATCHES_FOR_SPREAD = 8000
 
 
 @dataclasses.dataclass(frozen=True)
 class Metric:
-    """`(x − mean) @ matrix` has a mean square length of 1, with the commonest directions damped."""
+    """Coordinates in which the images have a mean of 0 and a mean square length of 1."""
 
     mean: np.ndarray
     matrix: np.ndarray
 
     @classmethod
-    def of(cls, points: np.ndarray) -> "Metric":
+    def of(cls, points: np.ndarray, noise: np.ndarray, shrinkage: float) -> "Metric":
+        """It damps the directions in which `noise` varies much more than `shrinkage` times its average."""
         mean, identity = points.mean(axis=0), np.eye(points.shape[1], dtype=np.float32)
         if not len(mean):
             return cls(mean, identity)
-        centred = points - mean
-        covariance = centred.T @ centred / len(points) + 1e-9 * identity
-        damped = covariance * (len(mean) / np.trace(covariance)) + constants.SHRINKAGE * identity
+        scatter = noise.T @ noise
+        damped = scatter * np.float32(len(mean) / (np.trace(scatter) + 1e-12)) + shrinkage * identity
         matrix = scipy.linalg.solve_triangular(scipy.linalg.cholesky(damped), identity)
-        return cls(mean, matrix / np.sqrt(np.sum(covariance @ matrix * matrix)))
+        spread = np.square((points[:500] - mean) @ matrix).sum(axis=1).mean()
+        return cls(mean, matrix / np.sqrt(spread + np.float32(1e-12)))
+
+    @classmethod
+    def blind(cls, examples: np.ndarray) -> "Metric":
+        """From unit examples alone. The mean stands for an unrelated image, less like them than they are alike.
+
+        Only the likeness to their mean sets them apart from such an image, so that direction is stretched.
+        """
+        count, mean = len(examples), examples.mean(axis=0)
+        likeness = (count * (mean @ mean) - 1) / (count - 1) if count > 1 else constants.LONE_LIKENESS
+        likeness, axis = float(np.clip(likeness, 0.05, 0.9999)), unit(mean)
+        gap = constants.UNRELATED * (1 - likeness) / np.sqrt(likeness)
+        along, across = np.outer(axis, axis), np.eye(len(axis)) - np.outer(axis, axis)
+        matrix = along * (constants.STRETCH / gap) + across / np.sqrt(1 - likeness)
+        own = (
+            likeness / np.linalg.norm(mean) if count > 1 else likeness
+        )  # How a new example would lie along it.
+        return cls(axis * np.float32(own - gap), matrix.astype(np.float32))
+
+    def __call__(self, points: np.ndarray) -> np.ndarray:
+        return (points - self.mean) @ self.matrix
 
 
 @dataclasses.dataclass(frozen=True)
 class Sample:
-    """`images` have unit vectors and patches."""
+    """`images` have unit vectors and patches, and are in a random order."""
 
     images: Features
 
@@ -47,12 +69,38 @@ class Sample:
     def __len__(self) -> int:
         return len(self.images)
 
+    def logits(self, detectors: Detectors) -> np.ndarray:
+        """`detectors.logits` of the images, in one product."""
+        if detectors.vector_projection or not (len(detectors.vector) and self.images.patches.size):
+            return detectors.logits(self.images)
+        count, cells, channels = self.images.patches.shape
+        patches = (detectors.patch.T @ self.images.patches.reshape(-1, channels).T).reshape(-1, count, cells)
+        return self.images.vectors @ detectors.vector + patches.max(axis=2).T + detectors.bias
+
     @functools.cached_property
     def vector_metric(self) -> Metric:
-        return Metric.of(self.images.vectors)
+        """Nearest neighbours mostly share their labels, so what sets them apart is noise to any label."""
+        vectors = self.images.vectors
+        directions = unit(vectors - vectors.mean(axis=0))
+        distances = -directions @ directions.T
+        np.fill_diagonal(distances, np.inf)
+        nearest = np.argpartition(distances, constants.NEIGHBOURS)[:, : constants.NEIGHBOURS]
+        noise = (vectors[:, None] - vectors[nearest]).reshape(-1, vectors.shape[1])
+        return Metric.of(vectors, noise, constants.VECTOR_SHRINKAGE)
 
     @functools.cached_property
     def patch_metric(self) -> Metric:
         count, cells, channels = self.images.patches.shape
         rows = np.random.default_rng(0).permutation(count * cells)[:_PATCHES_FOR_SPREAD]
-        return Metric.of(self.images.patches.reshape(count * cells, channels)[rows])
+        patches = self.images.patches.reshape(count * cells, channels)[rows]
+        return Metric.of(patches, patches - patches.mean(axis=0), constants.PATCH_SHRINKAGE)
+
+    def regression(self, targets: np.ndarray) -> np.ndarray:
+        """The (d,) weights of a ridge regression of (images,) targets on the vectors."""
+        return self._regression @ targets.astype(np.float32)
+
+    @functools.cached_property
+    def _regression(self) -> np.ndarray:
+        x = self.vector_metric(self.images.vectors)
+        gram = x.T @ x + np.eye(x.shape[1], dtype=np.float32) * np.float32(constants.CONTEXT_RIDGE * len(x))
+        return self.vector_metric.matrix @ scipy.linalg.solve(gram, x.T, assume_a="pos")

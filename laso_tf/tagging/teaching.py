@@ -149,10 +149,12 @@ def read_sample(images: Sequence[ImageRef], extractor: Extractor, with_names: bo
 
     For names to count on a backbone that knows no words, SigLIP must see them too.
     """
-    rows = np.random.default_rng(0).permutation(len(images))[: constants.MAX_SAMPLE]
+    is_student = with_names and not extractor.backbone.reads_text
+    count = constants.MAX_SAMPLE if is_student else constants.READ_AT_ONCE
+    rows = np.random.default_rng(0).permutation(len(images))[:count]
     found = extractor.features([images[row] for row in rows])
     found.note_unreadable()
-    if with_names and not extractor.backbone.reads_text and len(found.images) >= constants.MIN_SAMPLE:
+    if is_student and len(found.images) >= constants.MIN_SAMPLE:
         try:
             Extractor(text.SIGLIP, extractor.store).features(found.images)
         except UserError as error:
