@@ -200,7 +200,7 @@ class Index:
                     rows = _best(rows, self._scores(query, rows, cosine, logits)[0], kept)
         if not len(rows):
             return []
-        cosine, logits = self._cosines(query.direction, rows), self.logits(query.detectors, rows)
+        cosine, logits = self.cosines(query.direction, rows), self.logits(query.detectors, rows)
         scores, chances = self._scores(query, rows, cosine, logits)
         rows = np.asarray(rows)
         places = np.flatnonzero((chances >= min_probability) & ~np.isin(rows, list(without)))
@@ -209,6 +209,14 @@ class Index:
             Match(self.images[rows[at]], int(rows[at]), float(scores[at]), float(chances[at]))
             for at in places[np.argsort(-scores[places], kind="stable")]
         ]
+
+    def cosines(self, direction: np.ndarray | None, rows: np.ndarray | range | None = None) -> np.ndarray:
+        """(rows,) of the vectors, from their centre, with a unit direction. With none they are 0."""
+        rows = range(self._count) if rows is None else rows
+        if direction is None:
+            return np.zeros(len(rows), np.float32)
+        centre = self._centre()
+        return self._by_chunks(rows, lambda vectors: cosines(vectors - centre, direction[:, None]))[:, 0]
 
     def logits(self, detectors: Detectors, rows: Sequence[int] | np.ndarray | None = None) -> np.ndarray:
         """(rows, labels) exactly, of all images by default. Patches are read from the store."""
@@ -296,12 +304,6 @@ class Index:
     def _vectors_alone(self, rows: np.ndarray, detectors: Detectors) -> Features:
         return Features(self._vectors[rows], np.zeros((len(rows), 1, len(detectors.patch)), np.float32))
 
-    def _cosines(self, direction: np.ndarray | None, rows: np.ndarray | range) -> np.ndarray:
-        if direction is None:
-            return np.zeros(len(rows), np.float32)
-        centre = self._centre()
-        return self._by_chunks(rows, lambda vectors: cosines(vectors - centre, direction[:, None]))[:, 0]
-
     def _by_chunks(self, rows: np.ndarray | range, work: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         starts = range(0, max(len(rows), 1), _CHUNK)
         return np.concatenate([work(self._vectors[np.asarray(rows[s : s + _CHUNK], int)]) for s in starts])
@@ -316,7 +318,7 @@ class Index:
             logits += self._by_chunks(rows, functools.partial(cosines, weights=detectors.vector))
         if detectors.patch.any():
             logits += self._signs[1].best(detectors.patch, rows)
-        return self._cosines(direction, rows), logits
+        return self.cosines(direction, rows), logits
 
     def _by_vectors(
         self, direction: np.ndarray | None, detectors: Detectors, rows: np.ndarray | range
