@@ -250,11 +250,13 @@ def _decode(text: bytes) -> str:
 
 
 def _join_keywords(packet: Packet, keywords: list[str]) -> None:
-    for keyword in keywords:
-        held = packet.get(xmp.SUBJECT)
-        is_cut = len(keyword.encode()) > _IPTC_KEYWORD_BYTES - 4 and any(h.startswith(keyword) for h in held)
-        if not is_cut and xmp.key(keyword) not in map(xmp.key, held):
-            packet.add(xmp.SUBJECT, [keyword])
+    """IPTC may hold only the start of a long keyword."""
+    held = packet.get(xmp.SUBJECT)
+    keys = {
+        xmp.key(form) for k in held for form in (k, k.encode()[:_IPTC_KEYWORD_BYTES].decode(errors="ignore"))
+    }
+    if new := {xmp.key(keyword): keyword for keyword in keywords if xmp.key(keyword) not in keys}:
+        packet.add(xmp.SUBJECT, new.values())
 
 
 def _time_and_place(blocks: _Blocks) -> Iterator[tuple[str, str]]:

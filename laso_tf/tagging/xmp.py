@@ -1,6 +1,7 @@
 """An XMP packet that is edited in place, so that all that is not edited stays as its writer left it."""
 
 import copy
+import functools
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
@@ -175,19 +176,17 @@ class Packet:
 def holding(packet: Packet, name: str, keyword: str) -> list[str]:
     """The entries of a keyword list that hold this keyword, alone or as a parent or child of another."""
     wanted, mark = key(keyword), KEYWORD_LISTS[name]
-    forms = {wanted, wanted.rpartition("|")[2], wanted.replace("|", mark)}
-    return [
-        entry
-        for entry in packet.get(name)
-        if forms & {key(part) for part in [entry, *(entry.split(mark) if mark else ())]}
-    ]
+    # A manager may take a mark in a label's own name for a hierarchy, or swap it for the other.
+    forms = {wanted, wanted.rpartition("|")[2], wanted.replace("|", "/"), wanted.replace("/", "|")}
+    return [entry for entry in packet.get(name) if not forms.isdisjoint(_keys(entry, mark))]
 
 
 def merge(packet: Packet, other: Packet) -> None:
     """Gives `packet` the properties that it lacks, and the keywords of both in each of its lists."""
     packet.fill(other)
     for name in KEYWORD_LISTS:
-        if new := [entry for entry in other.get(name) if not holding(packet, name, entry)]:
+        held = set(map(key, packet.get(name)))
+        if new := [entry for entry in other.get(name) if key(entry) not in held]:
             packet.add(name, new)
     for name in KEYWORD_LISTS:
         if name in packet:
@@ -196,14 +195,20 @@ def merge(packet: Packet, other: Packet) -> None:
 
 def complete(packet: Packet, name: str, leave_out: Iterable[str] = ()) -> None:
     """Adds to one keyword list what only the others hold, since a manager reads just one of them."""
-    packet.add(name, [])
-    mark, left_out = KEYWORD_LISTS[name], set(map(key, leave_out))
+    mark, new = KEYWORD_LISTS[name], []
+    held = set(map(key, leave_out)).union(*(_keys(entry, mark) for entry in packet.get(name)))
     for other, other_mark in reversed(KEYWORD_LISTS.items()):
         for entry in packet.get(other):
             path = entry.split(other_mark) if other_mark else [entry]
-            is_held = holding(packet, name, path[-1]) or holding(packet, name, entry)
-            if not is_held and key(entry) not in left_out:
-                packet.add(name, [mark.join(path) if mark else path[-1]])
+            if held.isdisjoint([key(entry), key(path[-1])]):
+                new.append(mark.join(path) if mark else path[-1])
+                held |= _keys(new[-1], mark)
+    packet.add(name, new)
+
+
+@functools.lru_cache(maxsize=10_000)
+def _keys(entry: str, mark: str) -> frozenset[str]:
+    return frozenset(map(key, [entry, *(entry.split(mark) if mark else ())]))
 
 
 def _tag(name: str) -> str:
@@ -226,5 +231,7 @@ def _array(element: etree._Element, name: str) -> etree._Element | None:
 
 
 def _text(element: etree._Element) -> str:
+    if not len(element):
+        return element.text or ""
     value = element.find(f".//{_tag('rdf:value')}")
     return str((element if value is None else value).xpath("string()"))
