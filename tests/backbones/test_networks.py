@@ -1,3 +1,5 @@
+import json
+import pathlib
 import sys
 
 import keras
@@ -7,14 +9,11 @@ import pytest
 from laso_tf.backbones import engines
 from laso_tf.backbones.backbone import Backbone
 from laso_tf.backbones.downloads import download
-from laso_tf.data import images
 from laso_tf.errors import UserError
 
 PIXELS = np.random.default_rng(0).integers(256, size=(2, 112, 112, 3)).astype(np.float32)
-
-
-def cosine(a, b):
-    return (a * b).sum(axis=-1) / np.linalg.norm(a, axis=-1) / np.linalg.norm(b, axis=-1)
+# The ten largest of each output, by their places, from `benchmarks/torch_peers.py features` on the pattern below.
+REFERENCE = json.loads(pathlib.Path(__file__).with_name("reference.json").read_text())
 
 
 @pytest.mark.slow
@@ -74,16 +73,20 @@ def test_a_deeper_networks_weights_are_refused():
 
 
 @pytest.mark.real
-@pytest.mark.parametrize("name", ["resnet18", "dinov2_small"])
-def test_openvino_gives_tensorflows_features_and_loads_no_telemetry(name, real_data, tmp_path):
-    if engines.choose("auto", Backbone(name)) != "openvino":
+@pytest.mark.parametrize("name", REFERENCE)
+@pytest.mark.parametrize(
+    ("engine", "tolerance"), [("tensorflow", 1e-3), ("openvino", 0.1)]
+)  # Perhaps in bfloat16.
+def test_pretrained_networks_give_their_sources_features_and_load_no_telemetry(
+    name, engine, tolerance, tmp_path
+):
+    """If a change is meant to fail this, raise the network's `version`, so that stored features are not used."""
+    if engine == "openvino" and engines.choose("auto", Backbone(name)) != "openvino":
         pytest.skip("OpenVINO is not the engine on this machine")
-    files = sorted((real_data / "coco" / "train2014").iterdir())[:4]
-    pixels = np.stack([images.load(file.read_bytes(), 224) for file in files])
-    fast, exact = (
-        engines.OpenVinoEngine(Backbone(name), str(tmp_path)),
-        engines.TensorFlowEngine(Backbone(name))(pixels),
-    )
-    for output, expected in exact.items():
-        assert cosine(np.concatenate([fast(image[None])[output] for image in pixels]), expected).min() > 0.995
+    y, x = np.mgrid[:224, :224]
+    pattern = np.stack([x, y, (x // 28 + y // 28) % 2 * 255], axis=-1).astype(np.uint8)
+    outputs = engines.load(engine, Backbone(name), str(tmp_path))(pattern[None])
+    for output, expected in REFERENCE[name].items():
+        ours, theirs = outputs[output].ravel()[list(map(int, expected))], list(expected.values())
+        assert np.linalg.norm(ours - theirs) < tolerance * np.linalg.norm(theirs)
     assert not [module for module in sys.modules if module.startswith("openvino_telemetry")]
