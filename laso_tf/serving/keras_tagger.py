@@ -81,7 +81,10 @@ class TaggerHead(keras.layers.Layer):
         # Compared as whole numbers: in float32, a score that equals its threshold may come out below it.
         steps = ops.round(ops.sigmoid(logits) * 10**DECIMALS)
         present = steps >= arrays["thresholds"] * 10**DECIMALS - 0.01
-        return {"logits": logits, "scores": steps / 10**DECIMALS, "present": present}
+        scores = ops.cast(
+            ops.cast(steps, "float64") / 10**DECIMALS, "float32"
+        )  # Or 0.549 is served as 0.54899997.
+        return {"logits": logits, "scores": scores, "present": present}
 
     def get_config(self) -> dict[str, Any]:
         shapes = {name: list(array.shape) for name, array in self.arrays.items()}

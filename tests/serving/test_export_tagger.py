@@ -37,6 +37,7 @@ def assert_exported_alike(tagger, images, folder):
     served = Versions(str(folder), FeatureStore(), Limits()).loaded[1]
     rows = served.predict("serving_default", {"images": [image.read() for image in images]})
     np.testing.assert_allclose([row["scores"] for row in rows], expected, atol=2e-3)
+    assert all(score == round(score, 4) for row in rows for score in row["scores"])
 
 
 @pytest.fixture(scope="module")
