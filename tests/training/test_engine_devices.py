@@ -11,7 +11,7 @@ def test_batches_go_to_each_gpu_in_turn_with_its_own_copy_of_the_weights(monkeyp
     class Network:
         """Each copy multiplies by its own number."""
 
-        image_size, copies = 1, ()
+        blank, copies = np.zeros((1, 1, 3), np.uint8), ()
 
         def build(self):
             weight = keras.Variable(len(self.copies) + 1.0)
