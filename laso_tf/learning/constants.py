@@ -12,8 +12,8 @@ READ_AT_ONCE = (
 )
 NEIGHBOURS = 4  # Of each image, whose differences from it count as noise.
 VECTOR_SHRINKAGE, PATCH_SHRINKAGE = 3.0, 10.0  # Noise is damped where it passes this many times its average.
-UNRELATED = 0.35  # With no sample: how much further than the examples lie apart an unrelated image lies.
-STRETCH = 0.5  # That distance in the coordinates that labels are learned in.
+UNRELATED = 0.2  # With no sample: how much further than the examples lie apart an unrelated image lies.
+STRETCH = 0.4  # That distance in the coordinates that labels are learned in.
 LONE_LIKENESS = 0.6  # The cosine between examples to assume when there is only one.
 FAMILIAR_IMAGES, FAMILIAR_QUANTILE, FAMILIAR_MARGIN = 1000, 0.99, 1.1
 
@@ -33,12 +33,12 @@ class Naming(NamedTuple):
 
     log_slope: float = 2.24
     slope_by_top: float = -0.47
-    middle: float = 0.46
-    middle_by_low: float = 0.39
-    usual: float = -3.94
-    log_weight: float = -0.59
+    middle: float = 0.49
+    middle_by_low: float = 0.63
+    usual: float = -3.44
+    log_weight: float = 0.21
     gain: float = 0.69
-    blind_slope: float = 7.0
+    blind_slope: float = 6.0
     blind_middle: float = 0.92
 
 
