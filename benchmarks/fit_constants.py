@@ -12,15 +12,15 @@ import dataclasses
 
 import numpy as np
 import photo_sets
-import scipy.optimize
 import scipy.special
+from sklearn.linear_model import QuantileRegressor
 from tabulate import tabulate
 
 from laso_tf import blas, progress
 from laso_tf.backbones import text
 from laso_tf.backbones.extractor import Extractor
 from laso_tf.data import episodes, sources
-from laso_tf.learning import constants, guesses, learner
+from laso_tf.learning import constants, guesses, learner, questions
 from laso_tf.learning.calibration import Posterior, Scores
 from laso_tf.learning.detectors import Detectors
 from laso_tf.learning.lessons import Lesson
@@ -51,7 +51,7 @@ LESSON_WEIGHTS = {
     "corrected": 1,
     "asked": 1,
 }
-STEPS = constants.Weighing(1, 1, 3, 0.25, 0.3, 0.25, 0, 0.5, 0, 0, 0.25, 0.3, 0.1, 4)
+STEPS = constants.Weighing(1, 1, 6, 0.25, 0.3, 0.25, 0, 0.5, 0, 0, 0.25, 0.3, 0.1, 4)
 
 
 @dataclasses.dataclass
@@ -191,8 +191,15 @@ def trials_of(practice):
             add("corrected", column, np.r_[picked, wrong], ["picked"] * 5 + ["corrected"] * len(wrong), guess)
             trials[-2].rows = trials[-1].rows  # Both are scored on the same images.
             answers, asked = truth[:, column] ^ (rng.random(len(truth)) < 0.1 * (place % 4 == 2)), []
-            for batch in () if place % 2 else (12, 28):
-                asked += [row for row in np.argsort(np.abs(logits)) if row not in asked][:batch]
+            for batch in () if place % 2 else (10, 10, 20):
+                lesson = Lesson(
+                    sample.images.take(np.array(asked, int)),
+                    answers[asked],
+                    np.full(len(asked), "asked"),
+                    guess,
+                )
+                closed = np.isin(np.arange(len(truth)), asked)
+                asked += questions.choose(logits, sample.images.vectors, closed, lesson, batch).tolist()
                 logits, _ = add("asked", column, asked, "asked", guess, answers[asked])
     for start in range(0, len(trials), 50):
         part = trials[start : start + 50]
@@ -250,11 +257,8 @@ def fit_weighing(trials, passes=1):
 
 
 def quantile_line(x, y, quantile):
-    def loss(line):
-        errors = y - np.clip(line[0] + line[1] * x, 0, 1)
-        return np.maximum(quantile * errors, (quantile - 1) * errors).sum()
-
-    return scipy.optimize.minimize(loss, [0.4 * quantile - 0.2, 0.9], method="Nelder-Mead").x
+    fitted = QuantileRegressor(quantile=quantile, alpha=0).fit(x[:, None], y)
+    return fitted.intercept_, fitted.coef_[0]
 
 
 def search(cost, start, steps, passes):

@@ -21,6 +21,10 @@ FAMILIAR_IMAGES, FAMILIAR_QUANTILE, FAMILIAR_MARGIN = 1000, 0.99, 1.1
 REGION_WEIGHT = 3.0
 # Its best share of the sample shows what else such images hold. That has its full weight from so many images.
 CONTEXT_SHARE, CONTEXT_RIDGE, CONTEXT_WEIGHT, CONTEXT_IMAGES = 0.04, 0.03, 0.6, 300
+# A backbone that knows no words copies SigLIP's scores of regions and of images, by ridge regression.
+COPY_SHRINKAGE, COPY_RIDGE = 0.2, 0.003
+COPY_SHARPNESS = 2.0  # Of its attention to its own best patches, in the images that SigLIP tags.
+COPY_VECTOR_WEIGHT = 0.4  # Of the whole image's score, against the best patch's 1.
 
 
 class Naming(NamedTuple):
@@ -58,6 +62,7 @@ USUAL_LOG_ODDS = -3.0  # Of any label, before anything is known of it.
 BIAS_SPREAD, BLIND_BIAS_SPREAD = 2.0, 0.5  # With no sample, the bias is all that speaks for unrelated images.
 ROUNDS = 2  # Of choosing each image's best patch and solving with those fixed.
 SLIPS = 0.05  # The share of statements that are taken to be wrong, or to show what no feature does.
+ANCHORS = 30  # Unlabelled images from the less likely half that are presumed to lack the label.
 MOST_IMPLIED = 200  # Implied noes that a label is fitted on.
 
 
@@ -76,9 +81,9 @@ class Weighing(NamedTuple):
         clarity: the worth of a threshold that parts the sample cleanly.
     """
 
-    named_odds: float = 0.5
+    named_odds: float = 1.0
     half_named_odds: float = 1.5
-    odds_by_clarity: float = 4.0
+    odds_by_clarity: float = 12.0
     sharpness: float = 0.8
     log_slope: float = 0.7
     named_log_slope: float = 0.0
@@ -108,8 +113,15 @@ WEIGHING = Weighing()
 NAMED_RANGE = Range(-0.2, 1.0, 0.2, 1.0)
 TAUGHT_RANGE = Range(-0.2, 1.0, 0.1, 1.0)
 LEAST_THRESHOLD = 0.2  # So that the least unlikely images are not tagged for want of better.
-BLIND_THRESHOLD = 0.35  # With no sample.
+BLIND_THRESHOLD, BLIND_ODDS = (
+    0.35,
+    2.0,
+)  # With no sample: the threshold, and what stands for a guess's clarity.
 ENOUGH_TO_CHECK = 3  # Yeses, for saying how many of them would have been found.
 
 # Questions.
+AIMS = (-0.5, 0.5, -1.5, 0.0, 1.5)  # The log-odds to ask at, in turn.
+SCARCE, LEAN = 0.2, 2.5  # While yes is below this share of the answers, they are raised by this much.
+PATIENCE = 5  # Answers before a scarcity of yes makes it explore.
+VARIETY = 1.0  # The cost, in log-odds, of being just like another question of the same batch.
 SHORTLIST = 6  # Images near the boundary that are considered, for each one that is asked about.

@@ -1,6 +1,9 @@
 """First guesses at a label, made with no statement: from its name, or by copying another backbone's detector."""
 
+import math
+
 import numpy as np
+import scipy.optimize
 import scipy.special
 
 from laso_tf.learning import constants
@@ -41,7 +44,7 @@ def with_context(detector: Detectors, sample: Sample) -> tuple[Detectors, np.nda
     count = max(round(constants.CONTEXT_SHARE * len(sample)), 2)
     targets = np.zeros(len(sample))
     targets[np.argsort(-scores)[:count]] = np.arange(count, 0, -1)
-    context = sample.regression(targets)
+    context = sample.regression(targets, constants.CONTEXT_RIDGE)
     weight = constants.CONTEXT_WEIGHT * min(len(sample) / constants.CONTEXT_IMAGES, 1)
     context *= weight * scores.std() / ((sample.images.vectors @ context).std() + 1e-9)
     joined = scores + sample.images.vectors @ context
@@ -72,8 +75,39 @@ def line(scores: np.ndarray, naming: Naming) -> tuple[float, float]:
 
 
 def copied(detector: Detectors, teacher: Sample, student: Sample) -> Detectors:
-    """A detector on the student's features that scores the images as `detector` does on the teacher's."""
+    """A detector on the student's features that scores the same images as `detector` does on the teacher's."""
     logits = teacher.logits(detector)[:, 0]
-    vector = student.regression(logits - logits.mean())
-    bias = logits.mean() - student.vector_metric.mean @ vector
-    return Detectors.of(vector, np.zeros(student.images.patches.shape[2]), bias)
+    chances, images = scipy.special.expit(logits), student.images
+    vector = student.regression(chances, constants.COPY_RIDGE)
+    vector *= constants.COPY_VECTOR_WEIGHT / ((images.vectors @ vector).std() + 1e-9)
+    patch = np.zeros(images.patches.shape[2])
+    if len(patch) and len(detector.patch):
+        cells = _resampled(detector.cells(teacher.images)[..., 0], images.patches.shape[1])
+        patch = student.patch_direction(cells - cells.min())
+        attention = scipy.special.softmax(
+            constants.COPY_SHARPNESS * _standard(images.patches @ patch), axis=1
+        )
+        patch += student.patch_direction(attention * chances[:, None] ** 2)
+        patch /= (images.patches @ patch).max(axis=1).std() + 1e-9
+    copy = Detectors.of(vector, patch, 0)
+    scores = student.logits(copy)[:, 0].astype(np.float64)
+
+    def loss(line: np.ndarray) -> float:
+        fitted = line[0] * _standard(scores) + line[1]
+        return float(np.sum(np.logaddexp(0, fitted) - chances * fitted))
+
+    slope, shift = scipy.optimize.minimize(loss, [1, -3], bounds=[(0, 10), (-30, 30)]).x
+    slope /= scores.std() + 1e-9
+    return copy.scaled(slope, shift - slope * scores.mean())
+
+
+def _standard(x: np.ndarray) -> np.ndarray:
+    return (x - x.mean()) / (x.std() + 1e-9)
+
+
+def _resampled(cells: np.ndarray, count: int) -> np.ndarray:
+    """(images, cells) values of a square grid, interpolated at the middles of a grid of `count` cells."""
+    old, new = math.isqrt(cells.shape[1]), math.isqrt(count)
+    middles = ((np.arange(new) + 0.5) * old / new - 0.5).clip(0, old - 1)
+    weights = np.maximum(1 - np.abs(middles[:, None] - np.arange(old)), 0)
+    return cells @ np.kron(weights, weights).T

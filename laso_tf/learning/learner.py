@@ -94,6 +94,19 @@ def candidates(lesson: Lesson, sample: Sample | None) -> Candidates:
             Metric(np.zeros(channels, "f4"), np.zeros((channels, channels), "f4")),
         )
     slips = np.where(np.isin(origins, [Origin.PICKED, Origin.IMPLIED]), 0, constants.SLIPS)
+    if (
+        sample
+        and yes.any()
+        and np.isin(origins, [Origin.ASKED, Origin.CORRECTED]).any() | (origins[~yes] == Origin.PICKED).any()
+    ):
+        anchors = _anchors(images.vectors[yes], guessed[:, 0], sample)
+        images = Features(
+            np.vstack([images.vectors, anchors.vectors]), np.vstack([images.patches, anchors.patches])
+        )
+        yes, slips = (
+            np.r_[yes, np.zeros(len(anchors), bool)],
+            np.r_[slips, np.full(len(anchors), constants.SLIPS)],
+        )
     evidence = regression.Evidence(images, yes, slips, *metrics)
     hypotheses = list(range(len(constants.HYPOTHESES)))
     hypotheses = (
@@ -114,13 +127,27 @@ def candidates(lesson: Lesson, sample: Sample | None) -> Candidates:
     ]
     detectors = Detectors.joined([detector for detector, _ in fits])
     others = sample.logits(detectors) if sample else np.zeros((0, len(fits)))
-    made = Candidates(hypotheses, detectors, np.column_stack([held_out for _, held_out in fits]), others)
+    made = Candidates(
+        hypotheses, detectors, np.column_stack([held_out[: len(origins)] for _, held_out in fits]), others
+    )
     if not len(guessed):
         return made
     chances = scipy.special.expit(guessed[:, 0])
     rate = scipy.special.logit(np.clip(chances.mean(), 1e-4, 0.99))
     clarity = calibration.clarity(chances, np.full(len(chances), 1 / len(chances)))
     return dataclasses.replace(made, guessed_rate=float(rate), guessed_clarity=float(clarity))
+
+
+def _anchors(yeses: np.ndarray, guessed: np.ndarray, sample: Sample) -> Features:
+    """Unlabelled images that are unlike the yeses' vectors and, if there is a guess, low in its logits too.
+
+    Questions and corrections all lie near the boundary. Fitted on them alone, a detector learns what tells
+    them apart, and forgets what tells them from ordinary images.
+    """
+    metric = sample.vector_metric
+    scores = [sample.images.vectors @ (metric.matrix @ metric(yeses).mean(axis=0)), guessed]
+    ranks = np.sum([part.argsort().argsort() for part in scores if len(part)], axis=0)
+    return sample.images.take(np.flatnonzero(ranks <= np.median(ranks))[: constants.ANCHORS])
 
 
 def judge(
@@ -131,7 +158,7 @@ def judge(
     if not len(made.others):
         right = scipy.special.expit(np.where(yes, 1, -1)[:, None] * made.held_out)
         likelihoods = np.log(constants.SLIPS + right)[origins != Origin.CORRECTED].sum(axis=0)
-        mixture = scipy.special.softmax(odds + weighing.odds_by_clarity / 2 * shares + likelihoods)
+        mixture = scipy.special.softmax(odds + constants.BLIND_ODDS * shares + likelihoods)
         return Verdict(mixture, 0, _trust(mixture, shares), constants.BLIND_THRESHOLD)
     if not len(yes):
         threshold, f1, _ = Posterior.certain(Scores.of(made.others[:, 0])).decision()
@@ -157,7 +184,7 @@ def judge(
     mixture = np.ones(1)
     if len(shares) > 1:
         evidence = np.array([weighed(alone).evidence for alone in np.eye(len(shares))])
-        odds += weighing.odds_by_clarity * (made.guessed_clarity - 0.5) * shares
+        odds += weighing.odds_by_clarity * (made.guessed_clarity - 0.2) * shares
         mixture = scipy.special.softmax(odds + weighing.sharpness * evidence)
     posterior = weighed(mixture)
     (slope, middle), (threshold, f1, deviation) = posterior.line, posterior.decision()

@@ -58,6 +58,7 @@ class Sample:
     """`images` have unit vectors and patches, and are in a random order."""
 
     images: Features
+    _regressions: dict[float, tuple[np.ndarray, bool]] = dataclasses.field(default_factory=dict, repr=False)
 
     @classmethod
     def owning(cls, images: Features) -> "Sample":
@@ -90,17 +91,32 @@ class Sample:
 
     @functools.cached_property
     def patch_metric(self) -> Metric:
-        count, cells, channels = self.images.patches.shape
-        rows = np.random.default_rng(0).permutation(count * cells)[:_PATCHES_FOR_SPREAD]
-        patches = self.images.patches.reshape(count * cells, channels)[rows]
-        return Metric.of(patches, patches - patches.mean(axis=0), constants.PATCH_SHRINKAGE)
+        return self._patch_metric(constants.PATCH_SHRINKAGE)
 
-    def regression(self, targets: np.ndarray) -> np.ndarray:
+    def patch_direction(self, weights: np.ndarray) -> np.ndarray:
+        """The unit discriminant between ordinary patches and the mean under these (images, cells) weights."""
+        metric, shares = self._whitening, (weights / (weights.sum() + 1e-12)).astype(np.float32)
+        return unit(metric.matrix @ metric(np.tensordot(shares, self.images.patches)))
+
+    def regression(self, targets: np.ndarray, ridge: float) -> np.ndarray:
         """The (d,) weights of a ridge regression of (images,) targets on the vectors."""
-        return self._regression @ targets.astype(np.float32)
+        metric = self.vector_metric
+        if ridge not in self._regressions:
+            x = metric(self.images.vectors)
+            gram = x.T @ x + np.eye(x.shape[1], dtype=np.float32) * np.float32(ridge * len(x))
+            self._regressions[ridge] = scipy.linalg.cho_factor(gram)
+        centred = (targets - targets.mean()).astype(np.float32)
+        return metric.matrix @ scipy.linalg.cho_solve(
+            self._regressions[ridge], centred @ self.images.vectors @ metric.matrix
+        )
 
     @functools.cached_property
-    def _regression(self) -> np.ndarray:
-        x = self.vector_metric(self.images.vectors)
-        gram = x.T @ x + np.eye(x.shape[1], dtype=np.float32) * np.float32(constants.CONTEXT_RIDGE * len(x))
-        return self.vector_metric.matrix @ scipy.linalg.solve(gram, x.T, assume_a="pos")
+    def _whitening(self) -> Metric:
+        return self._patch_metric(constants.COPY_SHRINKAGE)
+
+    def _patch_metric(self, shrinkage: float) -> Metric:
+        count, cells, channels = self.images.patches.shape
+        rows = np.random.default_rng(0).permutation(count * cells)[:_PATCHES_FOR_SPREAD]
+        patches = self.images.patches.reshape(count * cells, channels)
+        mean = np.full(len(patches), 1 / len(patches), np.float32) @ patches
+        return dataclasses.replace(Metric.of(patches[rows], patches[rows] - mean, shrinkage), mean=mean)
