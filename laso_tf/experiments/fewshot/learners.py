@@ -83,7 +83,7 @@ def as_teach(
             if value != UNKNOWN
         }
         if (episode.labels == UNKNOWN).any()
-        else [episode.images[row] for row in np.flatnonzero(column == PRESENT)]
+        else list(episode.take(column == PRESENT).images)
         for name, column in zip(task.names, episode.labels.T, strict=True)
     }
     tagger = teaching.teach(

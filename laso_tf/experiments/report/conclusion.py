@@ -100,7 +100,7 @@ def _best(rows: Sequence[Row], differences: Sequence[Row]) -> str:
         key: best[key] for key in ("metric", "method", "protocol", "shots", "prior", "queries") if key in best
     }
     against = "".join(
-        f"; against {row['minus']} it is {_verdict(row)} ({cell(row)})"
+        f"; against {row['minus'].split()[0]} it is {_verdict(row)} ({cell(row)})"
         for row in select(differences, **keys)[:1]
     )
     prior = f" with the prior {best['prior']}" if best.get("prior", "none") != "none" else ""
