@@ -1,89 +1,114 @@
-"""Times the labelling page from an answer to the next question, with the write to disk, on a large pool.
+"""Times the page's requests on a large pool, with the write to disk, while the fits and scores run behind them.
 
-python benchmarks/label_speed.py --data=coco --name=dog
+python benchmarks/label_speed.py --images=photos --name=dog
 
-The pool repeats the features of some of a dataset's training images, with noise. HTTP and the picture are left out.
+The pool repeats the stored features of a folder's images. The network and the pictures are left out.
 """
 
+import collections
 import dataclasses
-import os
+import resource
 import tempfile
+import threading
 import time
+import uuid
+from collections.abc import Iterable, Sequence
+from typing import Any
+from unittest import mock
 
 import numpy as np
 from absl import flags
 
-from laso_tf import blas, cli
-from laso_tf.backbones.backbone import Backbone
+from laso_tf import cli
+from laso_tf.backbones import text
 from laso_tf.backbones.extractor import Extractor
-from laso_tf.data.dataset import Dataset
-from laso_tf.data.labels import PRESENT
-from laso_tf.features import unit
-from laso_tf.labelling.collection import Collection
-from laso_tf.labelling.journal import NO, YES, Journal
-from laso_tf.labelling.session import Session
-from laso_tf.learning.background import MAX_IMAGES, sample
-from laso_tf.learning.embedded import Embedded
+from laso_tf.backbones.store import FeatureStore, Outputs
+from laso_tf.data import sources
+from laso_tf.labelling import command
+from laso_tf.labelling.app import create_app
+from laso_tf.labelling.workspace import Request, Workspace
 from laso_tf.table import Table
-from laso_tf.tagging import unlabelled
-from laso_tf.tagging.examples import Examples
-from laso_tf.tagging.tagger import Tagger
 
-_DATA = flags.DEFINE_string("data", None, "A dataset.", required=True)
-_NAME = flags.DEFINE_string("name", None, "One of its labels.", required=True)
+_IMAGES = flags.DEFINE_string("images", None, "A folder or a dataset.", required=True)
+_NAME = flags.DEFINE_string("name", None, "Something that they show.", required=True)
 _SIZE = flags.DEFINE_integer("size", 100_000, "Images in the pool.", 100)
-_ANSWERS = flags.DEFINE_integer("answers", 300, "Answers to time.", 1)
+_LABELS = flags.DEFINE_integer("labels", 100, "Labels in the tagger.", 1, 1000)
+_ANSWERS = flags.DEFINE_integer("answers", 100, "Answers to time.", 1)
+_PAUSE = flags.DEFINE_float("pause", 0.7, "Seconds that the person takes over each.", 0)
+_DIGEST = 32
+
+
+class _Repeating(FeatureStore):
+    """A digest with a number after it has the features of the digest alone."""
+
+    def get(
+        self, backbone: str, digests: Iterable[str], outputs: Sequence[str], decode: bool = True
+    ) -> dict[str, Outputs]:
+        wanted = list(digests)
+        found = super().get(backbone, {digest[:_DIGEST] for digest in wanted}, outputs, decode)
+        return {digest: found[digest[:_DIGEST]] for digest in wanted if digest[:_DIGEST] in found}
+
+
+def opened(output: str) -> Workspace:
+    real = Extractor(text.SIGLIP).features(sources.list_images(_IMAGES.value)).images
+    repeated = (real[row % len(real)] for row in range(_SIZE.value))
+    listed = [dataclasses.replace(image, digest=f"{image.digest}{row}") for row, image in enumerate(repeated)]
+    # Underscores are read as spaces, so all the labels share the work of reading one name.
+    names = ["_" * (number // 32) + _NAME.value + "_" * (number % 32) for number in range(_LABELS.value)]
+    with mock.patch.object(sources, "list_images", return_value=listed):
+        workspace = Workspace(Request(_IMAGES.value, output, names), _Repeating())
+    workspace.open()
+    workspace.read_on()
+    workspace.worker.save()
+    return workspace
+
+
+def measured(workspace: Workspace) -> dict[str, list[np.ndarray]]:
+    """By request, its seconds on the clock and on the processor."""
+    client, times = create_app(workspace, "token").test_client(), collections.defaultdict(list)
+
+    def post(what: str, route: str, **body: Any) -> Any:
+        start = np.array([time.perf_counter(), time.thread_time()])
+        reply = client.post(f"/api/{route}?token=token", json={"label": workspace.first, **body}).json
+        times[what].append([time.perf_counter(), time.thread_time()] - start)
+        assert reply and "error" not in reply, reply
+        return reply
+
+    while not (view := post("", "view", count=1))["questions"]:
+        time.sleep(0.2)
+    rng = np.random.default_rng(0)
+    for _ in range(_ANSWERS.value):
+        time.sleep(_PAUSE.value)
+        (card,) = view["questions"]
+        answer = {
+            "id": card["id"],
+            "was": card["answer"],
+            "answer": "yes" if rng.random() < card["score"] else "no",
+        }
+        body = {"answers": [answer], "place": "question", "key": uuid.uuid4().hex, "count": 1}
+        view = post("an answer, to the next question", "answers", **body)
+    for _ in range(10):
+        post("the counts and the slider", "view")
+        rows = post("the list of what is tagged", "list", kind="tagged")["rows"]
+        post("a screen of it", "cards", rows=rows[:80])
+    return {what: np.array(each) for what, each in times.items() if what}
 
 
 def main() -> None:
-    blas.one_thread()  # As `laso label` does.
-    dataset, extractor, rng = Dataset.open(_DATA.value), Extractor(Backbone()), np.random.default_rng(0)
-    split = dataset.split("train")
-    split = split.take(rng.permutation(len(split))[:MAX_IMAGES])
-    background = unlabelled.prepare(extractor, split.images)
-    assert background
-    truth = split.labels[sample(range(len(split))), dataset.labels.index(_NAME.value)]
-    sources = np.arange(_SIZE.value) % len(split)
-    vectors = unit(
-        background.vectors[sources]
-        + 0.02 * rng.standard_normal((len(sources), background.vectors.shape[1]), np.float32)
-    )
-    digests = [f"{row:032x}" for row in range(len(sources))]
-    collection = Collection(
-        [dataclasses.replace(split.images[0], digest=digest) for digest in digests],
-        vectors,
-        digests,
-        digests,
-        {digest: row for row, digest in enumerate(digests)},
-        Embedded(background.space, vectors, background.patch_codes[sources]),
-    )
+    command.share_the_processor()
     with tempfile.TemporaryDirectory() as folder:
-        tagger = Tagger.fit(extractor.backbone, Examples.none(), background)
-        session = Session(collection, tagger, Journal(os.path.join(folder, "answers.sqlite")))
-        name, times = session.add_label(_NAME.value), []
-        start = time.process_time()
-        view = session.view(name, 1)
-        first = time.process_time() - start
-        for turn in range(_ANSWERS.value):
-            digest, start_times = (
-                view["questions"][0]["id"],
-                np.array([time.perf_counter(), time.process_time()]),
-            )
-            session.answer(
-                name, str(turn), {digest: YES if truth[sources[int(digest, 16)]] == PRESENT else NO}
-            )
-            view = session.view(name, 1)
-            times.append([time.perf_counter(), time.process_time()] - start_times)
+        workspace, stop = opened(f"{folder}/tagger"), threading.Event()
+        (thread := threading.Thread(target=workspace.worker.run, args=[stop], daemon=True)).start()
+        times = measured(workspace)
+        stop.set()
+        thread.join()
     lines = [
-        [clock, *(f"{1000 * value:.0f}" for value in np.percentile(column, [50, 95, 100]))]
-        for clock, column in zip(["wall", "processor"], np.transpose(times), strict=True)
+        [what, *(f"{1000 * value:.0f}" for value in np.percentile(each, [50, 95], axis=0).T.ravel())]
+        for what, each in times.items()
     ]
-    print(
-        Table(f"Milliseconds per answer, {len(sources):,} images", ["time", "median", "95th", "most"], lines)
-    )
-    print(
-        f"The first question took {first:.1f} s of processor time. {view['counts']['yes']} answers were yes."
-    )
+    title = f"Milliseconds, with {_SIZE.value:,} images and {_LABELS.value} labels"
+    print(Table(title, ["request", "median", "95th", "processor median", "processor 95th"], lines))
+    print(f"Peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.1f} GB")
 
 
 if __name__ == "__main__":
