@@ -51,6 +51,7 @@ def run(request: Request, store: FeatureStore, host: str, port: int, open_browse
     def begin() -> None:
         print(address := _address(listener, token), flush=True)
         behind(read)
+        behind(workspace.prepare_for_words)
         # With no desktop, `webbrowser` would start a text browser in this terminal.
         desktop = sys.platform != "linux" or "DISPLAY" in os.environ or "WAYLAND_DISPLAY" in os.environ
         if open_browser and desktop:

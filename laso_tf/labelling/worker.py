@@ -59,7 +59,7 @@ class Worker:
         self._due: set[str] = set()  # Labels whose fit or questions may be out of date.
         self._busy: str | None = None
         self._stamp: object = None
-        self._is_unread = self._is_untidy = True
+        self._is_unread = self._is_untidy = self._may_have_new_sample = True
         self._changed = self._rescored = 0.0
         self._news, self._writing, self._stepping = threading.Condition(), threading.Lock(), threading.RLock()
 
@@ -138,13 +138,15 @@ class Worker:
             self.version += 1
             return True
 
-    def save(self) -> None:
-        """Brings every fit, and the table of answers, up to the record now."""
+    def save(self, refit: bool = True) -> None:
+        """Brings the table of answers, and all that is fitted, up to the record now."""
         with self._stepping:
             self._is_untidy = False
             try:
-                with self.changing() as record:
-                    self.fitter.refit(record)
+                if refit:
+                    with self.changing() as record:
+                        self.fitter.refit(record)
+                    self._may_have_new_sample = False
                 if self.pool.is_whole:
                     table.write(self.path, self.pool)
             except BaseException:
@@ -168,7 +170,7 @@ class Worker:
         """A change of nothing moves any edits of `tagger.json` into the record."""
         with self.changing() as record, self._news:
             self._due.update(label.id for label in record.labels())
-            self._is_unread = False
+            self._is_unread, self._may_have_new_sample = False, True
 
     def _update(self, id_: str) -> None:
         with self._news:
@@ -240,7 +242,7 @@ class Worker:
 
     def _tidy(self) -> bool:
         if is_time := self._is_untidy and time.monotonic() - self._changed > _PAUSE_SECONDS:
-            self.save()
+            self.save(refit=self._may_have_new_sample)
         return is_time
 
 

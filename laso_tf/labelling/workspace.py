@@ -1,11 +1,13 @@
 """From `laso label`'s flags to a page that can be used: the quick checks, the first images, and then the rest."""
 
 import dataclasses
+import uuid
 from collections.abc import Sequence
 
 import numpy as np
 
 from laso_tf import progress
+from laso_tf.backbones import text
 from laso_tf.backbones.backbone import Backbone, agreed
 from laso_tf.backbones.extractor import Extractor
 from laso_tf.backbones.store import FeatureStore
@@ -53,6 +55,7 @@ class Workspace:
         folder.check_output(request.output)
         source = request.output if folder.is_tagger(request.output) else request.tagger
         old, run = folder.load(source) if source else None, Run.open(request.run) if request.run else None
+        self._has_labels = bool(old and old.learned)
         asked = Backbone(request.backbone) if request.backbone else None
         chosen = teaching.choose_backbone(old, run, asked)
         if old:
@@ -87,6 +90,12 @@ class Workspace:
             self.first = next((label.id for label in [*labels, *record.labels()]), None)
         self._sample(FIRST_IMAGES)
         self.is_ready = True
+
+    def prepare_for_words(self) -> None:
+        """Loads the text tower, through a text that is not stored yet, if the person will begin by typing a name."""
+        is_new = not (self._names or self._told.labels or self._has_labels)
+        if is_new and self.request.known_classifiers and self.pool.extractor.backbone.reads_text:
+            text.encode([uuid.uuid4().hex], self.pool.extractor.store)
 
     def read_on(self) -> None:
         """Reads the other images, while the page is in use."""

@@ -57,11 +57,12 @@ export function single(handler) {
   };
 }
 
-/** Wraps a handler so that it runs once typing pauses. */
+/** Wraps a handler so that it runs once typing pauses, and never beside an earlier run of itself. */
 export function whenPaused(handler, ms = 250) {
-  let timer;
+  let timer, running = Promise.resolve(), latest = 0;
   return () => {
+    const mine = ++latest, run = () => mine === latest && handler();
     clearTimeout(timer);
-    timer = setTimeout(handler, ms);
+    timer = setTimeout(() => { running = running.then(run, run); }, ms);
   };
 }

@@ -3,7 +3,7 @@
 import { post } from "./api.js";
 import { $, element, whenPaused } from "./dom.js";
 import { answer, isBusy, page, place } from "./page.js";
-import { tile, tool } from "./tile.js";
+import { approval, tile, tool } from "./tile.js";
 import * as viewer from "./viewer.js";
 import { Wall } from "./wall.js";
 
@@ -32,7 +32,7 @@ function tools(card) {
   return [...signs, adding("More", "More like this (M)", MORE), adding("Fewer", "Fewer like this (F)", FEWER)];
 }
 
-const wall = new Wall($("#search-wall"), { where: "search", extra: tools });
+const wall = new Wall($("#search-wall"), { where: "search", meaning: approval, extra: tools });
 
 async function search() {
   const mine = ++latest, parts = signed().flatMap(({ sign, id }) => [sign, id]);
@@ -40,9 +40,11 @@ async function search() {
   $("#browse").hidden = Boolean(words() || terms.length);
   $("#clear").hidden = !$("#browse").hidden;
   let note = "";
+  wall.box.ariaBusy = true;
   const body = { words: words(), terms: parts, more: idsOf(MORE), less: idsOf(FEWER), file: $("#file-name").value, seed };
   const [found] = await Promise.all([post("search", body, (message) => { note = message; }), showQuery()]);
   if (mine !== latest) return;
+  wall.box.ariaBusy = false;
   $("#explained").textContent = note || (found.explained?.length ? `In words: ${found.explained.join(", ")}` : "");
   if (found) await wall.fill(found.rows, "No image matches.");
 }

@@ -2,7 +2,7 @@
 
 import { $, number } from "./dom.js";
 import { answer, page } from "./page.js";
-import { correction, mark, paint, tile } from "./tile.js";
+import { approval, correction, mark, paint, tile } from "./tile.js";
 import * as viewer from "./viewer.js";
 
 const SHOWN = 6;
@@ -37,6 +37,6 @@ export function show(state) {
   $("#quality").textContent = state.f1 ? `Likely F1: ${state.f1.map((end) => end.toFixed(2)).join(" to ")}` : "";
   if (state.said || state.passed || held !== moment(state)) held = null;
   const matches = state.matches.filter((card) => !state.questions.some(({ id }) => id === card.id));
-  fill($("#matches"), matches, (card) => (card.answer === "yes" ? "no" : "yes"), held);
+  fill($("#matches"), matches, approval, held);
   fill($("#recent"), state.recent, correction, held);
 }

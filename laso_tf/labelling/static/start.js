@@ -11,8 +11,11 @@ let latest = 0;
 
 async function preview() {
   const mine = ++latest, name = $("#new-label").value.trim();
+  wall.box.ariaBusy = true;
   const found = await post("search", { name: page.status.words ? name : "" });
-  if (found && mine === latest) await wall.fill(found.rows);
+  if (mine !== latest) return;
+  if (found) await wall.fill(found.rows);
+  wall.box.ariaBusy = false;
 }
 
 $("#new-label").oninput = whenPaused(() => page.status.words && preview());

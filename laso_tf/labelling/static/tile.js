@@ -5,6 +5,9 @@ import { element, picture, single } from "./dom.js";
 /** What a click means: the opposite of the answer, or else of the tag. */
 export const correction = (card) => (card.answer === "yes" || (card.answer !== "no" && card.tagged) ? "no" : "yes");
 
+/** What it means among images that were looked for: yes, and then no. */
+export const approval = (card) => (card.answer === "yes" ? "no" : "yes");
+
 export function tool(text, title, handler, className = "") {
   return element("button", { title, ariaLabel: title, className, onclick: single(handler) }, text);
 }

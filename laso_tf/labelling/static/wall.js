@@ -16,9 +16,9 @@ export class Wall {
   anchor = -1;
   changes = 0;
 
-  /** `where` tells the server how its images were come by; without it, they cannot be answered. */
-  constructor(box, { where, extra = () => [] }) {
-    Object.assign(this, { box, where, extra, sheet: element("div"), empty: element("p", { className: "empty quiet" }) });
+  /** `where` tells the server how its images were come by; without it, they cannot be answered. `meaning` is a click's. */
+  constructor(box, { where, meaning = correction, extra = () => [] }) {
+    Object.assign(this, { box, where, meaning, extra, sheet: element("div"), empty: element("p", { className: "empty quiet" }) });
     this.bar = element("div", { className: "range card", hidden: true }, element("b"),
       tool("Yes", "Yes to all (Y)", () => this.give("yes"), "yes"), tool("No", "No to all (N)", () => this.give("no"), "no"),
       tool("Withdraw", "Withdraw their answers (Delete)", () => this.give("withdrawn")),
@@ -35,7 +35,7 @@ export class Wall {
       pagedown: moving(screen), pageup: moving(() => -screen()),
       home: moving(() => -this.rows.length), end: moving(() => this.rows.length),
       y: () => this.give("yes"), n: () => this.give("no"), s: () => this.give("skip"), delete: () => this.give("withdrawn"),
-      " ": () => this.card && this.give(correction(this.card)),
+      " ": () => this.card && this.give(this.meaning(this.card)),
       e: () => this.enlarge(), enter: () => this.enlarge(), escape: () => this.point(this.cursor),
     };
   }
@@ -104,7 +104,7 @@ export class Wall {
     const click = (event) => {
       if (event.shiftKey) return this.point(index, this.anchor < 0 ? index : this.anchor);
       if (this.anchor >= 0) return this.point(index, this.anchor);
-      return this.canAnswer ? pointing(() => this.give(correction(this.card)))() : enlarge();
+      return this.canAnswer ? pointing(() => this.give(this.meaning(this.card)))() : enlarge();
     };
     const give = this.canAnswer && pointing((value) => this.give(value));
     const made = Object.assign(tile(card, { click, give, enlarge, extra: this.extra(card) }), { role: "option", id: `${this.box.id}-${index}` });
