@@ -1,6 +1,6 @@
 """Does the check of precision keep its promise, and for how many answers? The true labels answer for the person.
 
-python benchmarks/check_precision.py --set=COCO,val2017,instances_val2017.json --set=steel,steel/images,steel/labels.csv
+python benchmarks/check_precision.py --data=data
 
 Each label is taught from its name, five yeses and five noes, and checked on the folder's other images. Few folders
 hold enough of a label to check it, so each is also checked on a library drawn from those images with replacement.
@@ -10,19 +10,18 @@ The promise is judged on all the untaught images, of which that library is a ran
 import collections
 
 import numpy as np
+import photo_sets
 from absl import flags
 
 import laso_tf
 from laso_tf import blas, cli, progress
-from laso_tf.data import sources
-from laso_tf.data.labels import ABSENT, PRESENT
-from laso_tf.data.options import ReadOptions
 from laso_tf.learning import precision
 from laso_tf.table import Table
 
-_SETS = flags.DEFINE_multi_string("set", None, "A title, a folder, and its true labels.", required=True)
+_DATA = flags.DEFINE_string("data", None, "The folder that photo_sets.py describes.", required=True)
+_TRAINING = flags.DEFINE_bool("training", False, "Use the training images, without the held-out labels.")
 _TARGETS = flags.DEFINE_list("targets", ["0.9", "0.95"], "The precisions to ask for.")
-_RUNS = flags.DEFINE_integer("runs", 5, "Checks of each label.", 1)
+_RUNS = flags.DEFINE_integer("runs", 3, "Checks of each label.", 1)
 _LIBRARY = flags.DEFINE_integer("library", 20_000, "Images in the drawn library.", 100)
 _SHOTS, _FEWEST = 5, 15
 _HEADER = ["set", "images", "target", "runs", "promised", "held", "held of promised", "answers", "if none"]
@@ -32,18 +31,17 @@ Case = tuple[np.ndarray, np.ndarray, float]
 """A label's probabilities and truth on the untaught images, and its fitted threshold."""
 
 
-def taught(folder: str, annotations: str) -> list[Case]:
-    names, split = sources.read_examples(annotations, ReadOptions(images=folder, skip_bad_images=True))
+def taught(labelled: photo_sets.Labelled) -> list[Case]:
     rng, examples, rows = np.random.default_rng(0), {}, {}
-    for name, column in zip(names, split.labels.T, strict=True):
-        kinds = [np.flatnonzero(column == value) for value in (PRESENT, ABSENT)]
+    for name, column in zip(labelled.names, labelled.truth.T, strict=True):
+        kinds = np.flatnonzero(column), np.flatnonzero(~column)
         if min(map(len, kinds)) >= _FEWEST:
             chosen = np.concatenate([rng.choice(kind, _SHOTS, replace=False) for kind in kinds])
-            examples[name] = {split.images[row]: bool(column[row] == PRESENT) for row in chosen}
-            rows[name] = np.setdiff1d(np.concatenate(kinds), chosen)
-    tagger = laso_tf.teach(examples, unlabelled=split.images)
-    scores = np.array([list(tags.scores.values()) for tags in laso_tf.tag(tagger, split.images)])
-    truth = split.labels[:, [names.index(name) for name in examples]] == PRESENT
+            examples[name] = {labelled.files[row]: bool(column[row]) for row in chosen}
+            rows[name] = np.setdiff1d(np.arange(len(column)), chosen)
+    tagger = laso_tf.teach(examples, unlabelled=labelled.files)
+    scores = np.array([list(tags.scores.values()) for tags in laso_tf.tag(tagger, labelled.files)])
+    truth = labelled.only(list(examples)).truth
     return [
         (scores[kept, column], truth[kept, column], tagger.thresholds[column])
         for column, kept in enumerate(rows.values())
@@ -93,12 +91,18 @@ def line(cases: list[Case], target: float, size: int | None) -> list[str]:
     return [images, f"{target:.0%}", str(len(runs["held"])), *map(cell, _HEADER[4:])]
 
 
+def cases_of(name: str) -> list[Case]:
+    labelled = photo_sets.load(_DATA.value, name, _TRAINING.value)
+    held_out = photo_sets.NEW.get(name, "").split(",") if _TRAINING.value else []
+    return taught(labelled.only([label for label in labelled.names if label not in held_out]))
+
+
 def main() -> None:
     blas.one_thread()
-    sets = collections.defaultdict(list)
-    for given in _SETS.value:
-        title, folder, annotations = given.split(",")
-        sets[title] += taught(folder, annotations)
+    sets = {
+        "COCO": cases_of("coco"),
+        "domains": [case for name in photo_sets.DOMAINS for case in cases_of(name)],
+    }
     lines = [
         [title, *line(cases, float(target), size)]
         for title, cases in sets.items()

@@ -26,6 +26,7 @@ _GROWTH = 1.15
 _MOST_WRONG = 3
 _HOPED = 4  # The sequential test is quickest on tags that are wrong this many times less often than allowed.
 _LEAST_CHANCE = 1e-4
+_LINES = 8000
 
 Interval = tuple[float, float, float]
 """An estimate, and the ends of its range."""
@@ -130,10 +131,11 @@ def recall(scores: np.ndarray, answers: np.ndarray, threshold: float) -> Interva
     logits = scipy.special.logit(np.clip(np.r_[scores, threshold], _LEAST_CHANCE / 2, 1 - _LEAST_CHANCE / 2))
     steps, places = np.unique(np.floor(4 * (logits[:-1] - logits[-1])), return_inverse=True)
     right, wrong, open_ = (np.bincount(places, answers == kind) for kind in (RIGHT, WRONG, UNANSWERED))
-    at, slopes = rng.uniform(-5, 5, (20_000, 1)), np.exp(rng.normal(0, 0.7, (20_000, 2)))
+    at, slopes = rng.uniform(-5, 5, (_LINES, 1)), np.exp(rng.normal(0, 0.7, (_LINES, 2)))
+    asked = right + wrong > 0
     curves = at + slopes[:, (steps < 0).astype(int)] * (steps + 0.5) / 4
-    fits = scipy.special.log_expit(curves) @ right + scipy.special.log_expit(-curves) @ wrong
-    drawn = curves[rng.choice(len(curves), 2000, p=scipy.special.softmax(fits))]
+    fits = scipy.special.log_expit(curves[:, asked]) @ (right + wrong)[asked] - curves @ wrong
+    drawn = curves[rng.choice(len(curves), _LINES // 8, p=scipy.special.softmax(fits))]
     present = right + rng.binomial(open_.astype(int), scipy.special.expit(drawn))
     shares = present[:, steps >= 0].sum(axis=1) / np.maximum(present.sum(axis=1), 1)
     middle, low, high = np.quantile(shares, [0.5, RISK, 1 - RISK]).tolist()
