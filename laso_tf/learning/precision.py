@@ -21,12 +21,12 @@ RISK = 0.1
 LEAST_TARGET, MOST_TARGET = 0.5, 0.99
 UNANSWERED, WRONG, RIGHT = -1, 0, 1
 RECALL_QUESTIONS = 20
-_FIRST_SHARE = 1 / 3  # Of the images that the label tags as fitted: the least that is worth promising.
+_FIRST_SHARE = 0.2  # Of the images that the label tags as fitted: the least that is worth promising.
 _GROWTH = 1.15
-_MOST_WRONG = 3
+_MOST_WRONG = 2
 _HOPED = 4  # The sequential test is quickest on tags that are wrong this many times less often than allowed.
 _LEAST_CHANCE = 1e-4
-_LINES = 8000
+_LINES, _SLOPE_SPREAD = 8000, 1.0
 
 Interval = tuple[float, float, float]
 """An estimate, and the ends of its range."""
@@ -38,7 +38,8 @@ class Finding:
 
     Attributes:
         threshold: the lowest at which the precision is shown to hold, if any.
-        right, judged: the answers on the images at or above it, or else above the first threshold tried.
+        right, judged, size: the answers on the images that reach it, or else the first threshold tried, and how
+            many images those are.
         question: the row to ask about next, unless the check is over.
         trying: the threshold that the question is to test. Without one, the question is for the recall.
         left: the fewest answers that can settle that threshold, or the recall.
@@ -47,6 +48,7 @@ class Finding:
     threshold: float | None
     right: int = 0
     judged: int = 0
+    size: int = 0
     question: int | None = None
     trying: float | None = None
     left: int = 0
@@ -69,8 +71,8 @@ def of_table(scores: np.ndarray, right: np.ndarray, target: float, fitted: float
     finding = Finding(None)
     for threshold, _ in _thresholds(np.sort(scores)[::-1], target, fitted, growth=1.02):
         above = right[scores >= threshold]
-        counts = int(above.sum()), len(above)
-        if interval(*counts)[1] < target:
+        counts = int(above.sum()), len(above), len(above)
+        if interval(*counts[:2])[1] < target:
             return finding if finding.judged else Finding(None, *counts)
         finding = Finding(threshold, *counts)
     return finding
@@ -100,11 +102,15 @@ class Check:
             stop = next((n for most, n in enumerate(stops) if (given[:n] == WRONG).sum() <= most), None)
             right, wrong = (int((given[:stop] == answer).sum()) for answer in (RIGHT, WRONG))
             if right + wrong == stop:
-                finding = Finding(threshold, right, right + wrong)
+                finding = Finding(threshold, right, right + wrong, size)
                 continue
             if finding.threshold is None:
-                finding = Finding(None, right, right + wrong)
-            if stop is None or (wrong - 1) * _cost(self.target) > right + wrong:
+                finding = Finding(None, right, right + wrong, size)
+            elif (wrong - 1) * _cost(
+                self.target
+            ) > right + wrong:  # A little more recall is not worth the wait.
+                break
+            if stop is None:
                 break
             return _asking(finding, self._drawn[threshold][:stop], answers, threshold)
         if finding.threshold is None:
@@ -131,7 +137,7 @@ def recall(scores: np.ndarray, answers: np.ndarray, threshold: float) -> Interva
     logits = scipy.special.logit(np.clip(np.r_[scores, threshold], _LEAST_CHANCE / 2, 1 - _LEAST_CHANCE / 2))
     steps, places = np.unique(np.floor(4 * (logits[:-1] - logits[-1])), return_inverse=True)
     right, wrong, open_ = (np.bincount(places, answers == kind) for kind in (RIGHT, WRONG, UNANSWERED))
-    at, slopes = rng.uniform(-5, 5, (_LINES, 1)), np.exp(rng.normal(0, 0.7, (_LINES, 2)))
+    at, slopes = rng.uniform(-5, 5, (_LINES, 1)), np.exp(rng.normal(0, _SLOPE_SPREAD, (_LINES, 2)))
     asked = right + wrong > 0
     curves = at + slopes[:, (steps < 0).astype(int)] * (steps + 0.5) / 4
     fits = scipy.special.log_expit(curves[:, asked]) @ (right + wrong)[asked] - curves @ wrong

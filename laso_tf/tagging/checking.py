@@ -1,7 +1,8 @@
 """A check of a label's precision, as the record keeps it in `Label.check`, and in words.
 
 It holds `target`, and the `inputs` of the fit that it is of. Once it is over it also holds `threshold`, which is
-None if the target was not shown, `answers`, and the intervals `precision` and `recall` where they are known.
+None if the target was not shown, `answers`, and where they are known the intervals `recall` and `precision`,
+which is that of the best `size` images.
 """
 
 from collections.abc import Sequence
@@ -46,7 +47,13 @@ def conclude(
 ) -> None:
     """Records the result, and makes its threshold the label's own if it has one."""
     share = precision.interval(finding.right, finding.judged) if finding.judged else None
-    result = {"threshold": finding.threshold, "answers": answers, "precision": share, "recall": recall}
+    result = {
+        "threshold": finding.threshold,
+        "answers": answers,
+        "size": finding.size,
+        "precision": share,
+        "recall": recall,
+    }
     record.put(action, learned.label.id, check=begun(learned, wanted) | result)
     if finding.threshold is not None:
         record.put(action, learned.label.id, threshold=finding.threshold)
@@ -87,8 +94,8 @@ def describe(learned: Learned) -> str | None:
             return f"{name}: the check for {wanted} is out of date, as the label has changed since."
         case "failed" if check["precision"]:
             return (
-                f"{name}: no threshold was shown to give {wanted}. Its best matches were right "
-                f"{_percent(check['precision'])} of the time."
+                f"{name}: no threshold was shown to give {wanted}. Of its best {check['size']:,} matches, "
+                f"{_percent(check['precision'])} were right."
             )
         case "failed":
             return (

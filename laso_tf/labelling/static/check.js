@@ -38,9 +38,16 @@ function showResult(check) {
   if ($("#check-result").hidden) return;
   $("#check-result").dataset.kind = { holds: "settled", failed: "stuck" }[check.state] ?? "";
   [$("#check-verdict").textContent, $("#check-why").textContent] = verdict(check);
-  const figures = check.state === "outdated" ? [] : [figure("precision", check.precision), figure("recall", check.recall)].flat();
+  const figures = check.state === "outdated" ? [] : [figure(check.threshold ? "precision" : `precision of the best ${number(check.size)}`, check.precision), figure("recall", check.recall)].flat();
   $("#check-figures").replaceChildren(...figures);
   $("#check-small").textContent = figures.length ? "Each range is meant to hold the true figure four times in five." : "";
+}
+
+/** A label that tags fewer images than a target takes will hardly reach it. */
+function advise() {
+  const { fewest } = $("#check-form :checked").dataset, { tagged, yes } = page.state.counts, open = Math.max(tagged - yes, 0);
+  $("#check-few").textContent = open >= fewest ? ""
+    : `It tags ${counted(open, "image")} that you have not answered, and this takes ${fewest}. With so few, look through them under Review instead.`;
 }
 
 async function show({ check, exact, fitting, blank, scored }) {
@@ -53,6 +60,7 @@ async function show({ check, exact, fitting, blank, scored }) {
     return;
   }
   showResult(check);
+  advise();
   const wait = !page.status.whole ? "It can start once all images are read." : blank ? "The label knows nothing yet."
     : !exact ? `Scoring every image: ${percent(scored)}` : fitting ? "Learning from your last answers…" : "";
   $("#check-wait").textContent = wait;
@@ -69,6 +77,7 @@ function begin(event) {
 const stop = () => page.state.check?.question && !isBusy() && act("check", {});
 
 $("#check-form").onsubmit = begin;
+$("#check-form").onchange = advise;
 $("#check-stop").onclick = single(stop);
 
 export default { show, keys: { ...asking.keys, enter: begin, q: stop } };
