@@ -5,7 +5,7 @@ laso tag --tagger=tagger --images=photos --output=tags.csv
 
 import io
 import sys
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from absl import flags
 
@@ -84,7 +84,7 @@ def _run_on_ray(request: "Request", address: str) -> None:
     if others or not request.output:
         cure = f"Leave out {' and '.join(others)}" if others else "Give --output=tags.parquet"
         raise UserError(f"--ray writes one Parquet file, and nothing else. {cure}.")
-    store = {name: flags.FLAGS[name].value for name in ("cache_dir", "cache_gb", "engine")}
+    store: dict[str, Any] = {name: flags.FLAGS[name].value for name in ("cache_dir", "cache_gb", "engine")}
     tagger = BatchTagger(request.load_tagger(), **store)
     outcome = ray_job.tag_to_parquet(tagger, request.images, request.output, address, _WORKERS.value)
     skipped = f" {outcome.unreadable:,} more cannot be read, as named above." if outcome.unreadable else ""

@@ -153,7 +153,7 @@ def _read_picture(file: IO[bytes], blocks: _Blocks) -> str | None:
         kind, info, segments = image.format, image.info, [s for _, s in getattr(image, "applist", [])]
     # ImageMagick stores blocks in a PNG as three lines of heading and then hexadecimal digits.
     profiles = {
-        name.removeprefix("Raw profile type ").lower(): bytes.fromhex("".join(text.split("\n")[3:]))
+        str(name).removeprefix("Raw profile type ").lower(): bytes.fromhex("".join(text.split("\n")[3:]))
         for name, text in info.items()
         if str(name).startswith("Raw profile type ") and isinstance(text, str)
     }

@@ -80,9 +80,8 @@ class Showcase:
         heats = {}
         if images and len(one.detectors.patch):
             found = extractor.features(images, patches=True)  # An image may have gone since it was scored.
-            for image, heat in zip(
-                found.images, one.heat(found.features) if found.images else (), strict=True
-            ):
+            maps = one.heat(found.features) if found.images else ()
+            for image, heat in zip(found.images, maps, strict=True):
                 heats[image] = heat.reshape(math.isqrt(len(heat)), -1)
         words = one.words.get(one.ids[0], {})
         return [

@@ -17,6 +17,7 @@ import shutil
 import site
 import sys
 import tempfile
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import IO, Any
@@ -138,15 +139,17 @@ def _run(
     names = ray.data.from_arrow([pyarrow.table({"ref": list(map(pickle.dumps, each))}) for each in batches])
     names.context.execution_options.preserve_order = True
     names.context.enable_progress_bars = False
-    tagged = names.map_batches(
-        _Worker,
-        fn_constructor_args=[tagger, files],
-        batch_size=None,
-        batch_format="pyarrow",
-        compute=ray.data.ActorPoolStrategy(size=workers),
-        num_cpus=1,
-        max_task_retries=_RETRIES,
-    )
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")  # Nothing else limits retries.
+        tagged = names.map_batches(
+            _Worker,
+            fn_constructor_args=[tagger, files],
+            batch_size=None,
+            batch_format="pyarrow",
+            compute=ray.data.ActorPoolStrategy(size=workers),
+            num_cpus=1,
+            max_task_retries=_RETRIES,
+        )
     try:
         yield from tagged.iter_batches(batch_size=None, batch_format="pyarrow")
     except ray.exceptions.RayError as error:
