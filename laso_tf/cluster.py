@@ -69,6 +69,8 @@ class Cluster:
 class _Resolver(tf.distribute.cluster_resolver.TFConfigClusterResolver):
     """`TF_CONFIG` with only the jobs that share the work. `master` is an older name for `chief`."""
 
+    task_type: str | None
+
     def __init__(self) -> None:
         super().__init__()
         if self.task_type == "master":
