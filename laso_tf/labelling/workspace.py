@@ -26,7 +26,8 @@ from laso_tf.tagging import record as records
 from laso_tf.tagging.examples import Told
 from laso_tf.tagging.record import TAGGER, Answer, Label, Record
 
-FIRST_IMAGES, MAX_IMAGES = 200, 1_000_000
+FIRST_IMAGES = 192  # The most whole chunks of the extractor within 200.
+MAX_IMAGES = 1_000_000
 _KEPT_AT_ONCE = 100
 
 

@@ -38,7 +38,7 @@ function showResult(check) {
   if ($("#check-result").hidden) return;
   $("#check-result").dataset.kind = { holds: "settled", failed: "stuck" }[check.state] ?? "";
   [$("#check-verdict").textContent, $("#check-why").textContent] = verdict(check);
-  const figures = check.state === "outdated" ? [] : [figure(check.threshold ? "precision" : `precision of the best ${number(check.size)}`, check.precision), figure("recall", check.recall)].flat();
+  const figures = check.state === "outdated" ? [] : [figure(check.threshold ? "precision" : `precision of the best ${number(check.size)}`, check.precision), figure("recall in this folder", check.recall)].flat();
   $("#check-figures").replaceChildren(...figures);
   $("#check-small").textContent = figures.length ? "Each range is meant to hold the true figure four times in five." : "";
 }
@@ -46,7 +46,7 @@ function showResult(check) {
 /** A label that tags fewer images than a target takes will hardly reach it. */
 function advise() {
   const { fewest } = $("#check-form :checked").dataset, { tagged, yes } = page.state.counts, open = Math.max(tagged - yes, 0);
-  $("#check-few").textContent = open >= fewest ? ""
+  $("#check-few").textContent = open >= fewest || page.state.check?.state === "holds" ? ""
     : `It tags ${counted(open, "image")} that you have not answered, and this takes ${fewest}. With so few, look through them under Review instead.`;
 }
 
