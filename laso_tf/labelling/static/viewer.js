@@ -50,9 +50,16 @@ function togglePlace() {
   $("#viewer-place").ariaPressed = !$("#viewer").classList.toggle("plain");
 }
 
+/** Until the neighbour is on show, an answer would be of an image not yet seen. */
+const step = (by) => () => {
+  if (!current.step) return;
+  current.give = null;
+  current.step(by);
+};
+
 export const keys = {
   y: give("yes"), n: give("no"), s: give("skip"), w: togglePlace, e: close,
-  arrowright: () => current.step?.(1), arrowleft: () => current.step?.(-1),
+  arrowright: step(1), arrowleft: step(-1),
 };
 
 for (const button of all("#viewer [data-answer]")) button.onclick = give(button.dataset.answer);

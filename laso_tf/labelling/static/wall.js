@@ -80,7 +80,8 @@ export class Wall {
     for (let index = first; index < end; index++) {
       const card = this.cards.get(rows[index]);
       if (!card) { lacking.push(rows[index]); continue; }
-      const made = tiles.get(index) ?? this.make(index, card);
+      // A row is another image once the server has started again on a changed folder.
+      const made = tiles.get(index)?.dataset.id === card.id ? tiles.get(index) : this.make(index, card);
       const [left, top] = [(index % columns) * width, Math.floor(index / columns) * height];
       Object.assign(made.style, { left: `${left}px`, top: `${top}px`, width: `${width - GAP}px`, height: `${height - GAP}px` });
       made.ariaSelected = this.anchor >= 0 && from <= index && index <= to;
@@ -109,6 +110,7 @@ export class Wall {
     const give = this.canAnswer && pointing((value) => this.give(value));
     const made = Object.assign(tile(card, { click, give, enlarge, extra: this.extra(card) }), { role: "option", id: `${this.box.id}-${index}` });
     for (const button of made.querySelectorAll("button")) button.tabIndex = -1;
+    this.tiles.get(index)?.remove();
     this.tiles.set(index, made);
     this.sheet.append(made);
     return made;
