@@ -45,13 +45,14 @@ NAME_WEIGHTS = {"coco": 1, "aerial": 1, "birds": 0.6, "celeba": 0.6, "steel": 0.
 LESSON_WEIGHTS = {
     "five": 3,
     "one": 1,
-    "misnamed": 0.7,
+    "misnamed": 1.5,
     "unnamed": 0.7,
     "yeses": 1,
     "corrected": 1,
     "asked": 1,
 }
-STEPS = constants.Weighing(1, 1, 6, 0.25, 0.3, 0.25, 0, 0.5, 0, 0, 0.25, 0.3, 0.1, 4)
+NOT_NEGATIVE = ("half_named", "implied_drawn", "implied_weight", "corrected_weight")
+STEPS = constants.Weighing(1, 1, 6, 0.4, 0.25, 0.3, 0.25, 0, 0.5, 0, 0, 0.25, 0.25, 0.25, 0.1, 4)
 
 
 @dataclasses.dataclass
@@ -269,13 +270,12 @@ def search(cost, start, steps, passes):
     ):
         before = best
         for step in getattr(steps, field), -getattr(steps, field):
-            while best is before or np.sign(getattr(best, field) - getattr(before, field)) == np.sign(step):
-                moved = best._replace(**{field: round(getattr(best, field) + step, 3)})
-                if (field.endswith("_weight") and field != "log_weight" and getattr(moved, field) < 0) or (
-                    value := cost(moved)
-                ) > lowest - 3e-4:
+            while (value := round(getattr(best, field) + step, 3)) >= 0 or field not in NOT_NEGATIVE:
+                if (moved := cost(best._replace(**{field: value}))) > lowest - 3e-4:
                     break
-                best, lowest = moved, value
+                best, lowest = best._replace(**{field: value}), moved
+            if best is not before:
+                break
     return best
 
 

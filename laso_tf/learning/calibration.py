@@ -39,20 +39,21 @@ class Scores:
 
 @dataclasses.dataclass(frozen=True)
 class Observed:
-    """What each statement counts for, and whether it is a draw from the images that have its answer."""
+    """For each statement: what it counts for, and how far it is a draw from the images that have its answer."""
 
     yes: np.ndarray
-    is_drawn: np.ndarray
+    drawn: np.ndarray
     weights: np.ndarray
 
     @classmethod
     def of(cls, yes: np.ndarray, origins: np.ndarray, weighing: Weighing) -> "Observed":
-        """A no that was picked is seldom an ordinary image, so it is a plain observation too."""
+        """A no that was picked is seldom an ordinary image. Nor is an implied one, being another label's example."""
         is_implied, is_corrected = origins == Origin.IMPLIED, origins == Origin.CORRECTED
-        weights = np.where(
-            is_implied, weighing.implied_weight, np.where(is_corrected, weighing.corrected_weight, 1)
+        weights = is_implied * weighing.implied_weight + is_corrected * weighing.corrected_weight
+        drawn = (yes & (origins == Origin.PICKED)) + is_implied * weighing.implied_drawn
+        return cls(
+            yes, drawn.astype(np.float32), np.where(is_implied | is_corrected, weights, 1).astype(np.float32)
         )
-        return cls(yes, np.where(yes, origins == Origin.PICKED, is_implied), weights.astype(np.float32))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -129,8 +130,8 @@ def weigh(scores: Scores, held_out: np.ndarray, observed: Observed, prior: Prior
 
     yes = observed.yes
     right = _sigmoid(np.where(yes, slopes[..., None], -slopes[..., None]) * (held_out - middles[:, None]))
-    usual = np.where(observed.is_drawn, np.where(yes, rates[..., None], 1 - rates[..., None]), 1)
-    slips = np.where(observed.is_drawn, constants.SLIPS, constants.SLIPS / 2).astype(np.float32)
+    usual = np.exp(observed.drawn * np.where(yes, np.log(rates)[..., None], np.log1p(-rates)[..., None]))
+    slips = constants.SLIPS * (1 + observed.drawn) / 2
     likelihoods = (np.log(slips + (1 - slips) * right / usual) @ observed.weights).astype(np.float64)
     joint = belief / belief.sum() * np.exp(likelihoods - likelihoods.max()) + 1e-300
     return Posterior(

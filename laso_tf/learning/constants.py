@@ -57,11 +57,18 @@ class Hypothesis(NamedTuple):
     patch_spread: float
 
 
-HYPOTHESES = (Hypothesis(1.0, 1.5, 1.5), Hypothesis(0.5, 2.3, 2.3), Hypothesis(0.0, 3.5, 1.5))
+HYPOTHESES = (Hypothesis(1.0, 2.5, 1.3), Hypothesis(0.45, 2.8, 2.4), Hypothesis(0.0, 3.5, 1.5))
 USUAL_LOG_ODDS = -3.0  # Of any label, before anything is known of it.
 BIAS_SPREAD, BLIND_BIAS_SPREAD = 2.0, 0.5  # With no sample, the bias is all that speaks for unrelated images.
 ROUNDS = 2  # Of choosing each image's best patch and solving with those fixed.
 SLIPS = 0.05  # The share of statements that are taken to be wrong, or to show what no feature does.
+RANK_POWER, TOP_RANK = (
+    0.3,
+    0.02,
+)  # Under a right name, an example's rank u has a density ∝ u^(power − 1), to the top.
+MOST_SUPPORT = (
+    2.0  # That a name ranks its examples high does not show that the examples alone would do worse.
+)
 ANCHORS = 30  # Unlabelled images from the less likely half that are presumed to lack the label.
 MOST_IMPLIED = 200  # Implied noes that a label is fitted on.
 
@@ -72,11 +79,13 @@ class Weighing(NamedTuple):
     Attributes:
         named_odds, half_named_odds: the log-odds of the first two hypotheses against the last, beforehand.
         odds_by_clarity: how those rise, by their share of the guess, with how cleanly it parts the sample.
+        odds_by_ranks: how both rise with how high it ranks the examples among the sample.
         sharpness: how far the statements' evidence moves them.
         log_slope, named_log_slope, slope_spread: of the factor that makes a regression's logits log-odds.
         rate, rate_spread: of the logit of the label's rate, with no guess.
         named_rate_spread: how far that may lie from the guess's own.
         half_named: how far the second hypothesis has the first one's slope and rate, rather than the last one's.
+        implied_drawn: how far an implied no is taken as a draw from the images without the label.
         implied_weight, corrected_weight: what those statements count for, against 1 for any other.
         clarity: the worth of a threshold that parts the sample cleanly.
     """
@@ -84,14 +93,16 @@ class Weighing(NamedTuple):
     named_odds: float = 1.0
     half_named_odds: float = 1.5
     odds_by_clarity: float = 12.0
+    odds_by_ranks: float = 0.8
     sharpness: float = 0.8
     log_slope: float = 0.7
     named_log_slope: float = 0.0
     slope_spread: float = 0.35
-    rate: float = -2.8
+    rate: float = -2.3
     rate_spread: float = 1.5
     named_rate_spread: float = 0.8
     half_named: float = 0.3
+    implied_drawn: float = 0.75
     implied_weight: float = 0.5
     corrected_weight: float = 0.1
     clarity: float = 10.0

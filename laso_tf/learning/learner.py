@@ -28,6 +28,7 @@ class Candidates:
         held_out, others: (statements, hypotheses) and (unlabelled images, hypotheses) logits.
         guessed_rate: the logit of the share of those images that the guess expects to have the label.
         guessed_clarity: how cleanly it parts them, from 0 to 1.
+        guessed_ranks: the log-likelihood of where it ranks the picked yeses among them, against chance.
     """
 
     hypotheses: list[int]
@@ -36,6 +37,7 @@ class Candidates:
     others: np.ndarray
     guessed_rate: float = 0.0
     guessed_clarity: float = 0.0
+    guessed_ranks: float = 0.0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -135,7 +137,12 @@ def candidates(lesson: Lesson, sample: Sample | None) -> Candidates:
     chances = scipy.special.expit(guessed[:, 0])
     rate = scipy.special.logit(np.clip(chances.mean(), 1e-4, 0.99))
     clarity = calibration.clarity(chances, np.full(len(chances), 1 / len(chances)))
-    return dataclasses.replace(made, guessed_rate=float(rate), guessed_clarity=float(clarity))
+    examples = guess.logits(lesson.images.take(lesson.yes & (origins == Origin.PICKED)))
+    ranks = np.maximum((guessed.T > examples).mean(axis=1), constants.TOP_RANK)
+    support = np.sum(np.log(constants.RANK_POWER) + (constants.RANK_POWER - 1) * np.log(ranks))
+    return dataclasses.replace(
+        made, guessed_rate=float(rate), guessed_clarity=float(clarity), guessed_ranks=float(support)
+    )
 
 
 def _anchors(yeses: np.ndarray, guessed: np.ndarray, sample: Sample) -> Features:
@@ -185,6 +192,7 @@ def judge(
     if len(shares) > 1:
         evidence = np.array([weighed(alone).evidence for alone in np.eye(len(shares))])
         odds += weighing.odds_by_clarity * (made.guessed_clarity - 0.2) * shares
+        odds += weighing.odds_by_ranks * min(made.guessed_ranks, constants.MOST_SUPPORT) * (shares > 0)
         mixture = scipy.special.softmax(odds + weighing.sharpness * evidence)
     posterior = weighed(mixture)
     (slope, middle), (threshold, f1, deviation) = posterior.line, posterior.decision()
