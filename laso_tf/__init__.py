@@ -1,4 +1,7 @@
-"""Learn new image labels from very few multi-label examples."""
+"""Learn new image labels from a name, a few examples, or yes-or-no answers.
+
+`teach` makes a tagger, `tag` uses it, and `show`, `edit` and `ask` look after it. `search` needs no tagger.
+"""
 
 import importlib
 import os
@@ -14,6 +17,8 @@ os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "18")
 
 __all__ = [
     "Backbone",
+    "BatchTagger",
+    "LasoModel",
     "Match",
     "ReadOptions",
     "Tagger",
@@ -21,6 +26,7 @@ __all__ = [
     "UserError",
     "ask",
     "edit",
+    "keras_model",
     "load",
     "search",
     "show",
@@ -30,15 +36,18 @@ __all__ = [
 
 _MODULES = {
     "Backbone": "backbones.backbone",
+    "BatchTagger": "tagging.batches",
+    "LasoModel": "training.model",
     "Match": "searching.index",
     "ReadOptions": "data.options",
     "Tagger": "tagging.tagger",
     "Tags": "tagging.stream",
     "ask": "tagging.asking",
     "edit": "tagging.editing",
-    "show": "tagging.summary",
+    "keras_model": "serving.keras_tagger",
     "load": "tagging.folder",
     "search": "searching.queries",
+    "show": "tagging.summary",
     "tag": "tagging.stream",
     "teach": "tagging.teaching",
 }
@@ -48,13 +57,16 @@ if TYPE_CHECKING:
     from laso_tf.data.options import ReadOptions
     from laso_tf.searching.index import Match
     from laso_tf.searching.queries import search
+    from laso_tf.serving.keras_tagger import keras_model
     from laso_tf.tagging.asking import ask
+    from laso_tf.tagging.batches import BatchTagger
     from laso_tf.tagging.editing import edit
     from laso_tf.tagging.folder import load
     from laso_tf.tagging.stream import Tags, tag
     from laso_tf.tagging.summary import show
     from laso_tf.tagging.tagger import Tagger
     from laso_tf.tagging.teaching import teach
+    from laso_tf.training.model import LasoModel
 else:
 
     def __getattr__(name: str) -> Any:

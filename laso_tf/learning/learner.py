@@ -82,67 +82,60 @@ def fit(lesson: Lesson, sample: Sample | None) -> Fit:
 
 
 def candidates(lesson: Lesson, sample: Sample | None) -> Candidates:
-    guess, yes, origins = lesson.guess, lesson.yes, lesson.origins
+    guess, count = lesson.guess, len(lesson.yes)
     guessed = sample.logits(guess) if sample and guess else np.zeros((0, 1))
-    if guess and not len(yes):
+    if guess and not count:
         return Candidates([0], guess, np.zeros((0, 1)), guessed)
-    images = Features(unit(lesson.images.vectors), unit(lesson.images.patches))
-    if sample:
-        metrics = sample.vector_metric, sample.patch_metric
-    else:  # Nothing shows what an ordinary patch is like, so the patches keep the guess's weights.
-        channels = images.patches.shape[2]
-        metrics = (
-            Metric.blind(images.vectors),
-            Metric(np.zeros(channels, "f4"), np.zeros((channels, channels), "f4")),
-        )
-    slips = np.where(np.isin(origins, [Origin.PICKED, Origin.IMPLIED]), 0, constants.SLIPS)
-    if (
-        sample
-        and yes.any()
-        and np.isin(origins, [Origin.ASKED, Origin.CORRECTED]).any() | (origins[~yes] == Origin.PICKED).any()
-    ):
-        anchors = _anchors(images.vectors[yes], guessed[:, 0], sample)
-        images = Features(
-            np.vstack([images.vectors, anchors.vectors]), np.vstack([images.patches, anchors.patches])
-        )
-        yes, slips = (
-            np.r_[yes, np.zeros(len(anchors), bool)],
-            np.r_[slips, np.full(len(anchors), constants.SLIPS)],
-        )
-    evidence = regression.Evidence(images, yes, slips, *metrics)
-    hypotheses = list(range(len(constants.HYPOTHESES)))
-    hypotheses = (
-        hypotheses[-1:]
-        if guess is None
-        else hypotheses[:1]
-        if lesson.trusted or not yes.any()
-        else hypotheses
-    )
-    guess = guess or Detectors.of(np.zeros(images.vectors.shape[1]), np.zeros(images.patches.shape[2]), 0)
+    evidence, hypotheses = _evidence(lesson, sample, guessed[:, 0]), list(range(len(constants.HYPOTHESES)))
+    if guess is None:
+        widths = lesson.images.vectors.shape[1], lesson.images.patches.shape[2]
+        guess, hypotheses = Detectors.of(np.zeros(widths[0]), np.zeros(widths[1]), 0), hypotheses[-1:]
+    elif lesson.trusted or not lesson.yes.any():
+        hypotheses = hypotheses[:1]
+    bias_spread = constants.BIAS_SPREAD if sample else constants.BLIND_BIAS_SPREAD
     fits = [
         regression.fit(
             evidence,
             guess.scaled(share, (1 - share) * constants.USUAL_LOG_ODDS),
-            (vector_spread, patch_spread, constants.BIAS_SPREAD if sample else constants.BLIND_BIAS_SPREAD),
+            (vector, patch, bias_spread),
         )
-        for share, vector_spread, patch_spread in (constants.HYPOTHESES[index] for index in hypotheses)
+        for share, vector, patch in (constants.HYPOTHESES[index] for index in hypotheses)
     ]
     detectors = Detectors.joined([detector for detector, _ in fits])
+    held_out = np.column_stack([logits[:count] for _, logits in fits])
     others = sample.logits(detectors) if sample else np.zeros((0, len(fits)))
-    made = Candidates(
-        hypotheses, detectors, np.column_stack([held_out[: len(origins)] for _, held_out in fits]), others
-    )
     if not len(guessed):
-        return made
+        return Candidates(hypotheses, detectors, held_out, others)
     chances = scipy.special.expit(guessed[:, 0])
     rate = scipy.special.logit(np.clip(chances.mean(), 1e-4, 0.99))
     clarity = calibration.clarity(chances, np.full(len(chances), 1 / len(chances)))
-    examples = guess.logits(lesson.images.take(lesson.yes & (origins == Origin.PICKED)))
-    ranks = np.maximum((guessed.T > examples).mean(axis=1), constants.TOP_RANK)
+    examples = guess.logits(lesson.images.take(lesson.yes & (lesson.origins == Origin.PICKED)))
+    ranks = np.maximum((examples < guessed.T).mean(axis=1), constants.TOP_RANK)
     support = np.sum(np.log(constants.RANK_POWER) + (constants.RANK_POWER - 1) * np.log(ranks))
-    return dataclasses.replace(
-        made, guessed_rate=float(rate), guessed_clarity=float(clarity), guessed_ranks=float(support)
-    )
+    return Candidates(hypotheses, detectors, held_out, others, float(rate), float(clarity), float(support))
+
+
+def _evidence(lesson: Lesson, sample: Sample | None, guessed: np.ndarray) -> regression.Evidence:
+    """The statements first, and then any anchors. Examples are chosen with care, and are taken to hold no slip."""
+    images, yes = Features(unit(lesson.images.vectors), unit(lesson.images.patches)), lesson.yes
+    is_example = np.isin(lesson.origins, [Origin.PICKED, Origin.IMPLIED])
+    slips = np.where(is_example, 0, constants.SLIPS)
+    if not sample:  # Nothing shows what an ordinary patch is like, so the patches keep the guess's weights.
+        nothing = np.zeros((images.patches.shape[2],) * 2, np.float32)
+        return regression.Evidence(
+            images, yes, slips, Metric.blind(images.vectors), Metric(nothing.diagonal(), nothing)
+        )
+    is_hard = ~is_example | (~yes & (lesson.origins == Origin.PICKED))
+    if yes.any() and is_hard.any():
+        added = _anchors(images.vectors[yes], guessed, sample)
+        images = Features(
+            np.vstack([images.vectors, added.vectors]), np.vstack([images.patches, added.patches])
+        )
+        yes, slips = (
+            np.pad(yes, (0, len(added))),
+            np.pad(slips, (0, len(added)), constant_values=constants.SLIPS),
+        )
+    return regression.Evidence(images, yes, slips, sample.vector_metric, sample.patch_metric)
 
 
 def _anchors(yeses: np.ndarray, guessed: np.ndarray, sample: Sample) -> Features:

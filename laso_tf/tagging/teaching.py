@@ -102,7 +102,7 @@ def teach(
     extractor = Extractor(chosen, store)
     told = _checked(told, extractor)
     if subtract is not None:
-        told = _with_negatives(told, list(described), sources.list_images(subtract), extractor)
+        told = _with_negatives(told, list(described), reader.list_photos(subtract), extractor)
     if path is not None and old:
         with folder.reading(path) as record:
             names_now = names or record.setting("names", NAME_USES[0])
