@@ -47,11 +47,11 @@ LESSON_WEIGHTS = {
     "one": 1,
     "misnamed": 1.5,
     "unnamed": 0.7,
-    "yeses": 1,
+    "unnamed yeses": 0.7, "yeses": 1,
     "corrected": 1,
     "asked": 1,
 }
-NOT_NEGATIVE = ("half_named", "implied_drawn", "implied_weight", "corrected_weight")
+SHARES = ("half_named", "implied_drawn", "implied_weight", "corrected_weight")
 STEPS = constants.Weighing(1, 1, 6, 0.4, 0.25, 0.3, 0.25, 0, 0.5, 0, 0, 0.25, 0.25, 0.25, 0.1, 4)
 
 
@@ -186,6 +186,7 @@ def trials_of(practice):
             ):
                 add(kind, column, rows, np.where(truth[rows, column], "picked", "implied"), start)
             picked = rng.permutation(np.flatnonzero(truth[:, column]))[:5]
+            add("unnamed yeses", column, picked, "picked", None)
             taught, threshold = add("yeses", column, picked, "picked", guess)
             wrong = np.flatnonzero((scipy.special.expit(taught) >= threshold) != truth[:, column])
             wrong = rng.permutation(np.setdiff1d(wrong, picked))[:10]
@@ -270,7 +271,7 @@ def search(cost, start, steps, passes):
     ):
         before = best
         for step in getattr(steps, field), -getattr(steps, field):
-            while (value := round(getattr(best, field) + step, 3)) >= 0 or field not in NOT_NEGATIVE:
+            while 0 <= (value := round(getattr(best, field) + step, 3)) <= 1 or field not in SHARES:
                 if (moved := cost(best._replace(**{field: value}))) > lowest - 3e-4:
                     break
                 best, lowest = best._replace(**{field: value}), moved

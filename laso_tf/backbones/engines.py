@@ -53,6 +53,10 @@ class Engine(Protocol):
         """Maps up to `batch_size` inputs, such as (size, size, 3) uint8 images, to the outputs."""
 
 
+_kept: dict[tuple[str, str], Engine] = {}
+_kept_lock, _MOST_KEPT = threading.Lock(), 3
+
+
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
@@ -81,17 +85,14 @@ def load(engine: str, backbone: Network, cache_folder: str) -> Engine:
     return OpenVinoEngine(backbone, cache_folder) if engine == "openvino" else TensorFlowEngine(backbone)
 
 
-class LazyEngine:
-    """Loads an engine the first time that it is called for, which takes seconds."""
-
-    def __init__(self, name: str, backbone: Network, cache_folder: str) -> None:
-        self._arguments, self._lock = (name, backbone, cache_folder), threading.Lock()
-        self._engine: Engine | None = None
-
-    def __call__(self) -> Engine:
-        with self._lock:
-            self._engine = self._engine or load(*self._arguments)
-            return self._engine
+def kept(engine: str, backbone: Network, cache_folder: str) -> Engine:
+    """`load`, which takes seconds, but only once in a process for each of the few networks that it used last."""
+    with _kept_lock:
+        name = key(engine, backbone), cache_folder
+        _kept[name] = _kept.pop(name, None) or load(engine, backbone, cache_folder)
+        for oldest in list(_kept)[:-_MOST_KEPT]:
+            del _kept[oldest]
+        return _kept[name]
 
 
 def run_batch(engine: Engine, batch: Sequence[Item], load: Callable[[Item], np.ndarray]) -> list[Result]:

@@ -6,6 +6,7 @@ Several machines can divide the work, each with its own store.
 import collections
 import copy
 import dataclasses
+import functools
 import io
 import json
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -74,7 +75,8 @@ class Extractor:
         self.store = store or FeatureStore()
         engine = engines.choose(self.store.engine, backbone)
         self.key = engines.key(engine, backbone)
-        self._engine = engines.LazyEngine(engine, backbone, self.store.folder)
+        self._engine = functools.partial(engines.kept, engine, backbone, self.store.folder)
+        self._uses_store = True
         self._view: int | None = None
         self._cluster: Cluster | None = None
 
@@ -82,6 +84,12 @@ class Extractor:
         """An extractor that divides its work among the workers, which must all make the same calls to it."""
         other = copy.copy(self)
         other._cluster = cluster if cluster.workers > 1 else None
+        return other
+
+    def unstored(self) -> "Extractor":
+        """An extractor that neither reads nor writes the store. Its images must have their digests."""
+        other = copy.copy(self)
+        other._uses_store = False
         return other
 
     def augmented(self, view: int) -> "Extractor":
@@ -160,13 +168,13 @@ class Extractor:
         self, images: Sequence[ImageRef], outputs: Sequence[str], threads: ThreadPoolExecutor
     ) -> Callable[[], Chunk]:
         """Looks the images up and starts on the missing ones. The function waits for those, and stores them."""
-        digests = self.store.digests(images)
+        digests = self.store.digests(images) if self._uses_store else [str(i.digest) for i in images]
         distinct = {
             digest: dataclasses.replace(image, digest=digest)
             for digest, image in zip(digests, images, strict=True)
             if isinstance(digest, str)
         }
-        results: Computed = {**self.store.get(self.key, distinct, outputs)}
+        results: Computed = {**self.store.get(self.key, distinct, outputs)} if self._uses_store else {}
         missing = [digest for digest in distinct if digest not in results]
 
         def begin(chosen: list[str]) -> Awaited:
@@ -183,7 +191,8 @@ class Extractor:
 
         def finish() -> Chunk:
             results.update(computed := wait())
-            if readable := {d: result for d, result in computed.items() if not isinstance(result, str)}:
+            readable = {d: result for d, result in computed.items() if not isinstance(result, str)}
+            if readable and self._uses_store:
                 self.store.put(self.key, readable)
             for digest, result in readable.items():
                 results[digest] = {name: np.atleast_2d(result[name]) for name in outputs}

@@ -16,7 +16,6 @@ from laso_tf import progress
 from laso_tf.backbones import engines, quantization
 from laso_tf.backbones.backbone import Backbone
 from laso_tf.backbones.downloads import download
-from laso_tf.backbones.engines import LazyEngine
 from laso_tf.backbones.store import FeatureStore
 from laso_tf.data.refs import digest_of
 from laso_tf.features import unit
@@ -76,7 +75,7 @@ def encode(texts: Sequence[str], store: FeatureStore) -> np.ndarray:
     with progress.bar(None, "Reading words", len(missing), unit="text") as bar:
         for start in range(0, len(missing), _CHUNK):
             chunk = missing[start : start + _CHUNK]
-            vectors = _run(_engine(name, store.folder)(), _token_rows(chunk)).astype(np.float16)
+            vectors = _run(engines.kept(name, _Tower(), store.folder), _token_rows(chunk)).astype(np.float16)
             new = {digests[text]: vector[None] for text, vector in zip(chunk, vectors, strict=True)}
             store.put(key, {digest: {"vector": vector} for digest, vector in new.items()})
             found |= new
@@ -97,11 +96,6 @@ def _token_rows(texts: Sequence[str]) -> np.ndarray:
     with safetensors.safe_open(_weights(), "numpy") as file:
         table = file.get_slice(TOKEN_TABLE)
         return np.concatenate([table[token : token + 1] for token in distinct.tolist()])[places]
-
-
-@functools.cache
-def _engine(name: str, cache_folder: str) -> LazyEngine:
-    return LazyEngine(name, _Tower(), cache_folder)
 
 
 @functools.cache

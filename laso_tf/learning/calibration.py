@@ -11,6 +11,7 @@ import dataclasses
 import functools
 
 import numpy as np
+import scipy.special
 
 from laso_tf.learning import constants
 from laso_tf.learning.constants import Weighing
@@ -21,6 +22,7 @@ _SLOPES, _MIDDLES, _BINS = (
     np.linspace(0, 1, 40, dtype="f4"),
     32,
 )
+_MARGIN = 4.0  # How far the middles reach beyond the scores, in log-odds.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,6 +38,13 @@ class Scores:
         sums = np.add.reduceat(np.sort(scores)[::-1], starts)
         return cls(sums.astype(np.float32) / sizes, sizes / len(scores))
 
+    @property
+    def bell(self) -> np.ndarray:
+        """The bins' values, were the scores Gaussian with the same mean and deviation."""
+        mean = self.values @ self.shares
+        deviation = np.sqrt((self.values - mean) ** 2 @ self.shares)
+        return mean - deviation * scipy.special.ndtri(self.shares.cumsum() - self.shares / 2)
+
 
 @dataclasses.dataclass(frozen=True)
 class Observed:
@@ -44,6 +53,7 @@ class Observed:
     yes: np.ndarray
     drawn: np.ndarray
     weights: np.ndarray
+    has_noes: bool
 
     @classmethod
     def of(cls, yes: np.ndarray, origins: np.ndarray, weighing: Weighing) -> "Observed":
@@ -51,9 +61,8 @@ class Observed:
         is_implied, is_corrected = origins == Origin.IMPLIED, origins == Origin.CORRECTED
         weights = is_implied * weighing.implied_weight + is_corrected * weighing.corrected_weight
         drawn = (yes & (origins == Origin.PICKED)) + is_implied * weighing.implied_drawn
-        return cls(
-            yes, drawn.astype(np.float32), np.where(is_implied | is_corrected, weights, 1).astype(np.float32)
-        )
+        weights = np.where(is_implied | is_corrected, weights, 1).astype(np.float32)
+        return cls(yes, drawn.astype(np.float32), weights, bool((~yes & ~is_corrected).any()))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -116,28 +125,37 @@ class Posterior:
 def weigh(scores: Scores, held_out: np.ndarray, observed: Observed, prior: Prior) -> Posterior:
     """`held_out` is each statement's score by a detector that was fitted without it."""
     values, held_out = scores.values, held_out.astype(np.float32)
-    slopes = np.exp(prior.log_slope[0] + prior.log_slope[1] * _SLOPES)
-    margin = 3 / slopes[len(slopes) // 2, 0]
-    middles = values[-1] - margin + _MIDDLES * (held_out.max(initial=values[0]) - values[-1] + 2 * margin)
-    chances = _sigmoid(slopes[..., None] * (values - middles[:, None]))
+    slopes = np.exp(prior.log_slope[0] + prior.log_slope[1] * _SLOPES, dtype=np.float32)
+    lowest, highest = values[-1] - _MARGIN / slopes, held_out.max(initial=values[0]) + _MARGIN / slopes
+    middles = lowest + _MIDDLES * (highest - lowest)
+
+    def chances_of(scores: np.ndarray) -> np.ndarray:
+        return _sigmoid(slopes[..., None] * (scores - middles[..., None]))
+
+    chances = chances_of(values)
     rates = (chances @ scores.shares).clip(1e-6, 1 - 1e-6)
     odds = np.log(rates / (1 - rates))
     # The rate's prior has heavy tails (Student's t), since a guess can be far out. The grid is uneven in it.
-    belief = (1 + ((odds - prior.rate[0]) / prior.rate[1]) ** 2 / 4) ** -2.5 * (
-        1e-9 - np.gradient(odds, axis=1)
-    )
-    belief = np.abs(belief) * np.exp(prior.clarity * clarity(chances, scores.shares) - _SLOPES**2 / 2)
+    belief = (1 + ((odds - prior.rate[0]) / prior.rate[1]) ** 2 / 4) ** -2.5 * np.abs(np.gradient(odds, axis=1))
+    clear, yes, weights = clarity(chances, scores.shares), observed.yes, observed.weights
+    if not observed.has_noes:
+        # A steep line parts even a bell curve cleanly. With no noes to bear it out, only what goes beyond counts.
+        clear = clear - clarity(chances_of(scores.bell), scores.shares)
+    belief = (belief + 1e-12) * np.exp(prior.clarity * clear - _SLOPES**2 / 2)
+    is_example = yes & (observed.drawn == 1)
+    if is_example.any() and (values > held_out[is_example, None]).mean(axis=0) @ scores.shares > 0.5:
+        # Examples that score below most images show a detector that fails, and not a label that most images have.
+        weights = np.where(is_example, 0, weights)
 
-    yes = observed.yes
-    right = _sigmoid(np.where(yes, slopes[..., None], -slopes[..., None]) * (held_out - middles[:, None]))
+    right = _sigmoid(np.where(yes, slopes[..., None], -slopes[..., None]) * (held_out - middles[..., None]))
     usual = np.exp(observed.drawn * np.where(yes, np.log(rates)[..., None], np.log1p(-rates)[..., None]))
     slips = constants.SLIPS * (1 + observed.drawn) / 2
-    likelihoods = (np.log(slips + (1 - slips) * right / usual) @ observed.weights).astype(np.float64)
+    likelihoods = (np.log(slips + (1 - slips) * right / usual) @ weights).astype(np.float64)
     joint = belief / belief.sum() * np.exp(likelihoods - likelihoods.max()) + 1e-300
     return Posterior(
         scores,
-        slopes.repeat(len(middles)),
-        np.tile(middles, len(slopes)),
+        slopes.repeat(len(_MIDDLES)),
+        middles.ravel(),
         joint.ravel() / joint.sum(),
         chances.reshape(joint.size, -1),
         float(np.log(joint.sum()) + likelihoods.max()),

@@ -14,6 +14,7 @@ NEIGHBOURS = 4  # Of each image, whose differences from it count as noise.
 VECTOR_SHRINKAGE, PATCH_SHRINKAGE = 3.0, 10.0  # Noise is damped where it passes this many times its average.
 UNRELATED = 0.2  # With no sample: how much further than the examples lie apart an unrelated image lies.
 STRETCH = 0.4  # That distance in the coordinates that labels are learned in.
+MOST_LIKENESS = 0.9  # Between examples that are more alike than this, differences are not made much of.
 LONE_LIKENESS = 0.6  # The cosine between examples to assume when there is only one.
 FAMILIAR_IMAGES, FAMILIAR_QUANTILE, FAMILIAR_MARGIN = 1000, 0.99, 1.1
 

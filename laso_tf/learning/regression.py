@@ -66,7 +66,8 @@ def _most_probable(
     """By damped Newton steps, under a standard normal prior.
 
     It gives the weights, and what it takes to leave each image out: the size of its pull, the direction of that
-    in the space that was solved in, and that space's basis. The weights lie in the span of the images, which is the smaller space when they are few.
+    in the space that was solved in, and that space's basis. The weights lie in the span of the images, which
+    is the smaller space when they are few.
     """
     x, basis = inputs, np.eye(inputs.shape[1], dtype=np.float32) if len(inputs) >= inputs.shape[1] else None
     if basis is None:

@@ -1,14 +1,12 @@
 """A tagger as a function of batches, for Ray, Spark, Dask or a pool of processes."""
 
 import dataclasses
-import functools
 import os
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from laso_tf import storage
 from laso_tf.backbones import DEFAULT_MAX_GB
-from laso_tf.backbones.backbone import Backbone
 from laso_tf.backbones.extractor import Extractor
 from laso_tf.backbones.store import FeatureStore
 from laso_tf.data import sources
@@ -78,19 +76,13 @@ class BatchTagger:
                 refs.append(dataclasses.replace(_ref(image), name=str(row)))
             except UserError as error:
                 results[row] = str(error)
-        extractor = _extractor(self.tagger.backbone, *self._store)
+        extractor = Extractor(self.tagger.backbone, FeatureStore(*self._store))
         for found in extractor.chunks(refs, patches=bool(len(self.tagger.detectors.patch))):
             results.update((int(image.name), reason) for image, reason in found.bad)
             if found.images:
                 tagged = stream.tags_of(self.tagger, found.images, found.features)
                 results.update((int(tags.image), tags) for tags in tagged)
         return [results[row] for row in range(len(images))]
-
-
-@functools.lru_cache(maxsize=4)
-def _extractor(backbone: Backbone, cache_dir: str | None, cache_gb: float, engine: str) -> Extractor:
-    """Kept by the process and not by the object, since a framework may unpickle that anew for every batch."""
-    return Extractor(backbone, FeatureStore(cache_dir, cache_gb, engine))
 
 
 def _columns(batch: Any) -> tuple[list[Any], list[str]]:

@@ -38,9 +38,16 @@ class Tags:
 
 
 def tag(tagger: Tagger | Path, images: Images, *, store: FeatureStore | None = None) -> Iterator[Tags]:
-    """Tags images as they are asked for. One that cannot be read is named on standard error, and skipped."""
+    """Tags images as they are asked for. One that cannot be read is named on standard error, and skipped.
+
+    `images` are paths, PIL images, arrays or bytes. If all are in memory, and no `store` is given, nothing is
+    read from or written to disk once the network has been loaded.
+    """
     opened = tagger if isinstance(tagger, Tagger) else folder.load(tagger)
-    return stream(opened, sources.list_images(images), Extractor(opened.backbone, store), note_skipped)
+    listed, extractor = sources.list_images(images), Extractor(opened.backbone, store)
+    if store is None and all(image.content is not None for image in listed):
+        extractor = extractor.unstored()
+    return stream(opened, listed, extractor, note_skipped)
 
 
 def stream(

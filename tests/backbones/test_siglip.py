@@ -34,5 +34,5 @@ def test_the_text_tower_gives_its_sources_vectors_and_keeps_them(store, monkeypa
     vectors = text.encode(list(REFERENCE["texts"]), store)
     expected = list(REFERENCE["texts"].values())
     np.testing.assert_allclose(vectors[:, :12], expected, atol=TOLERANCES[store.engine])
-    monkeypatch.delattr(text, "_engine")
+    monkeypatch.delattr(engines, "kept")
     np.testing.assert_array_equal(text.encode(["A  photo of a DOG."], store), vectors[:1])

@@ -1,4 +1,5 @@
 import shutil
+import sqlite3
 import subprocess
 import sys
 
@@ -8,6 +9,7 @@ from PIL import Image
 
 import laso_tf
 from laso_tf import ReadOptions, UserError
+from laso_tf.backbones import engines
 from laso_tf.learning import constants
 from laso_tf.tagging import folder
 from tests.examples import command, laso
@@ -166,6 +168,23 @@ def test_a_tagger_moves_to_another_backbone_with_every_statement(teach, photos, 
     )
     (tmp_path / "away.png").rename(photos / "red0.png")
     assert scores(laso_tf.edit(teach.output, undo=True), photos, "red") == old
+
+
+def test_images_in_memory_teach_and_are_tagged_as_their_files_without_the_disk(teach, album, monkeypatch):
+    arrays = np.stack([np.asarray(Image.open(path)) for path in first(album, "red", 6)])
+    tagger = teach(
+        {"red": arrays[:3], "blue": [path.read_bytes() for path in first(album, "blue")]}, output=None
+    )
+    expected = [tags.scores for tags in laso_tf.tag(tagger, first(album, "red", 6)[3:])]
+    monkeypatch.delattr(sqlite3, "connect")
+    monkeypatch.delattr(engines, "load")
+    assert [tags.scores for tags in laso_tf.tag(tagger, arrays[3:])] == expected
+    assert "red" in repr(tagger) and {"teach", "tag", "show", "edit"} <= set(dir(laso_tf))
+
+
+def test_a_folder_of_examples_may_hold_a_video(teach, photos):
+    (photos / "clip.mp4").write_bytes(b"\0\0\0\x18ftypmp42")
+    assert teach(photos, name="all")["all"].quality.yeses == teach({"all": photos})["all"].quality.yeses == 40
 
 
 def test_questions_leave_out_what_is_answered(teach, album):
