@@ -47,12 +47,35 @@ LESSON_WEIGHTS = {
     "one": 1,
     "misnamed": 1.5,
     "unnamed": 0.7,
-    "unnamed yeses": 0.7, "yeses": 1,
+    "unnamed yeses": 0.7,
+    "yeses": 1,
     "corrected": 1,
     "asked": 1,
 }
+NAME_STEPS = {
+    "log_slope": 0.1,
+    "slope_by_top": 0.08,
+    "middle": 0.03,
+    "middle_by_low": 0.12,
+    "usual": 0.5,
+    "log_weight": 0.4,
+    "gain": 0.12,
+}
 SHARES = ("half_named", "implied_drawn", "implied_weight", "corrected_weight")
-STEPS = constants.Weighing(1, 1, 6, 0.4, 0.25, 0.3, 0.25, 0, 0.5, 0, 0, 0.25, 0.25, 0.25, 0.1, 4)
+STEPS = {
+    "named_odds": 1,
+    "half_named_odds": 1,
+    "odds_by_clarity": 6,
+    "odds_by_ranks": 0.4,
+    "sharpness": 0.25,
+    "log_slope": 0.3,
+    "named_log_slope": 0.25,
+    "half_named": 0.25,
+    "clarity": 4,
+    "implied_drawn": 0.25,
+    "implied_weight": 0.25,
+    "corrected_weight": 0.1,
+}
 
 
 @dataclasses.dataclass
@@ -126,10 +149,8 @@ def fit_naming(practices):
         line = naming.blind_slope, naming.blind_middle, constants.BLIND_THRESHOLD
         return np.mean([weight * cost(*line, *truth) for _, *truth, weight in folders])
 
-    naming = search(
-        with_sample, constants.NAMING, constants.Naming(0.1, 0.08, 0.03, 0.12, 0.5, 0.4, 0.12, 0, 0), 2
-    )
-    print(search(blind, naming, constants.Naming(*[0] * 7, 0.5, 0.02), 2))
+    naming = search(with_sample, constants.NAMING, NAME_STEPS, 2)
+    print(search(blind, naming, {"blind_slope": 0.5, "blind_middle": 0.02}, 2))
 
 
 @dataclasses.dataclass
@@ -238,7 +259,7 @@ def fit_weighing(trials, passes=1):
             quantile_line(
                 np.array([v.f1 + sign * v.deviation for v in verdicts[chosen]]), f1[chosen], quantile
             )
-            for sign, quantile in ((-1, 0.1), (1, 0.9))
+            for sign, quantile in ((-1, 0.08), (1, 0.92))
         ]
         print(name, "=", constants.Range(*np.round(ends, 2).ravel().tolist()))
     table = [
@@ -266,11 +287,9 @@ def quantile_line(x, y, quantile):
 def search(cost, start, steps, passes):
     """Moves each field by its step for as long as that clearly helps. Coarse steps keep the constants round."""
     best, lowest = start, cost(start)
-    for field in progress.bar(
-        [field for field in start._fields if getattr(steps, field)] * passes, "Fitting"
-    ):
+    for field in progress.bar([*steps] * passes, "Fitting"):
         before = best
-        for step in getattr(steps, field), -getattr(steps, field):
+        for step in steps[field], -steps[field]:
             while 0 <= (value := round(getattr(best, field) + step, 3)) <= 1 or field not in SHARES:
                 if (moved := cost(best._replace(**{field: value}))) > lowest - 3e-4:
                     break

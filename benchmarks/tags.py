@@ -97,8 +97,8 @@ class Collection:
             episodes.draw(training.truth.astype(np.int8), shots, np.random.default_rng(seed))
         )
 
-    def taught(self, episode, names=None, **options):
-        tagger = laso_tf.teach(lists(episode, names), output=self.start(), **options)
+    def taught(self, episode, called=None, **options):
+        tagger = laso_tf.teach(lists(episode, called), output=self.start(), **options)
         return self.score(tagger, episode.names)
 
     def corrected(self, episode, seed):

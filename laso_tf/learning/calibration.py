@@ -136,7 +136,9 @@ def weigh(scores: Scores, held_out: np.ndarray, observed: Observed, prior: Prior
     rates = (chances @ scores.shares).clip(1e-6, 1 - 1e-6)
     odds = np.log(rates / (1 - rates))
     # The rate's prior has heavy tails (Student's t), since a guess can be far out. The grid is uneven in it.
-    belief = (1 + ((odds - prior.rate[0]) / prior.rate[1]) ** 2 / 4) ** -2.5 * np.abs(np.gradient(odds, axis=1))
+    belief = (1 + ((odds - prior.rate[0]) / prior.rate[1]) ** 2 / 4) ** -2.5 * np.abs(
+        np.gradient(odds, axis=1)
+    )
     clear, yes, weights = clarity(chances, scores.shares), observed.yes, observed.weights
     if not observed.has_noes:
         # A steep line parts even a bell curve cleanly. With no noes to bear it out, only what goes beyond counts.

@@ -71,6 +71,9 @@ MOST_SUPPORT = (
     2.0  # That a name ranks its examples high does not show that the examples alone would do worse.
 )
 ANCHORS = 30  # Unlabelled images from the less likely half that are presumed to lack the label.
+CORRECTION = (
+    0.35  # What a correction weighs in the regression: a tagger's mistakes are often borderline cases.
+)
 MOST_IMPLIED = 200  # Implied noes that a label is fitted on.
 
 
@@ -83,7 +86,8 @@ class Weighing(NamedTuple):
         odds_by_ranks: how both rise with how high it ranks the examples among the sample.
         sharpness: how far the statements' evidence moves them.
         log_slope, named_log_slope, slope_spread: of the factor that makes a regression's logits log-odds.
-        rate, rate_spread: of the logit of the label's rate, with no guess.
+        rate, rate_spread: of the logit of the label's rate, with no guess. The first is not fitted, since the
+            practice collections hold more common labels than people's folders do.
         named_rate_spread: how far that may lie from the guess's own.
         half_named: how far the second hypothesis has the first one's slope and rate, rather than the last one's.
         implied_drawn: how far an implied no is taken as a draw from the images without the label.
@@ -92,19 +96,19 @@ class Weighing(NamedTuple):
     """
 
     named_odds: float = 1.0
-    half_named_odds: float = 1.5
+    half_named_odds: float = 2.5
     odds_by_clarity: float = 12.0
     odds_by_ranks: float = 0.8
     sharpness: float = 0.8
-    log_slope: float = 0.7
+    log_slope: float = 0.4
     named_log_slope: float = 0.0
     slope_spread: float = 0.35
-    rate: float = -2.3
+    rate: float = -2.0
     rate_spread: float = 1.5
     named_rate_spread: float = 0.8
     half_named: float = 0.3
     implied_drawn: float = 0.75
-    implied_weight: float = 0.5
+    implied_weight: float = 0.75
     corrected_weight: float = 0.1
     clarity: float = 10.0
 
@@ -112,7 +116,8 @@ class Weighing(NamedTuple):
 class Range(NamedTuple):
     """From the F1 that the probabilities expect to a range that holds the true one four times in five.
 
-    Its ends are `shift + gain × expected`, for the quantiles 0.1 and 0.9 of the true F1.
+    Its ends are `shift + gain × expected`, for the quantiles 0.08 and 0.92 of the true F1 in practice, which
+    leaves some room for other images.
     """
 
     low_shift: float
@@ -122,8 +127,8 @@ class Range(NamedTuple):
 
 
 WEIGHING = Weighing()
-NAMED_RANGE = Range(-0.2, 1.0, 0.2, 1.0)
-TAUGHT_RANGE = Range(-0.2, 1.0, 0.1, 1.0)
+NAMED_RANGE = Range(0.0, 0.33, 0.48, 0.76)
+TAUGHT_RANGE = Range(-0.1, 0.98, 0.21, 0.88)
 LEAST_THRESHOLD = 0.2  # So that the least unlikely images are not tagged for want of better.
 BLIND_THRESHOLD, BLIND_ODDS = (
     0.35,

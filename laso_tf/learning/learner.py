@@ -120,22 +120,22 @@ def _evidence(lesson: Lesson, sample: Sample | None, guessed: np.ndarray) -> reg
     images, yes = Features(unit(lesson.images.vectors), unit(lesson.images.patches)), lesson.yes
     is_example = np.isin(lesson.origins, [Origin.PICKED, Origin.IMPLIED])
     slips = np.where(is_example, 0, constants.SLIPS)
+    weights = np.where(lesson.origins == Origin.CORRECTED, constants.CORRECTION, 1)
     if not sample:  # Nothing shows what an ordinary patch is like, so the patches keep the guess's weights.
         nothing = np.zeros((images.patches.shape[2],) * 2, np.float32)
-        return regression.Evidence(
-            images, yes, slips, Metric.blind(images.vectors), Metric(nothing.diagonal(), nothing)
-        )
+        metrics = Metric.blind(images.vectors), Metric(nothing.diagonal(), nothing)
+        return regression.Evidence(images, yes, weights, slips, *metrics)
     is_hard = ~is_example | (~yes & (lesson.origins == Origin.PICKED))
     if yes.any() and is_hard.any():
         added = _anchors(images.vectors[yes], guessed, sample)
         images = Features(
             np.vstack([images.vectors, added.vectors]), np.vstack([images.patches, added.patches])
         )
-        yes, slips = (
-            np.pad(yes, (0, len(added))),
-            np.pad(slips, (0, len(added)), constant_values=constants.SLIPS),
+        yes, weights, slips = (
+            np.pad(part, (0, len(added)), constant_values=value)
+            for part, value in ((yes, False), (weights, 1), (slips, constants.SLIPS))
         )
-    return regression.Evidence(images, yes, slips, sample.vector_metric, sample.patch_metric)
+    return regression.Evidence(images, yes, weights, slips, sample.vector_metric, sample.patch_metric)
 
 
 def _anchors(yeses: np.ndarray, guessed: np.ndarray, sample: Sample) -> Features:

@@ -16,10 +16,11 @@ _STEPS, _LONGEST_STEP, _CLOSE = 30, 3.0, 0.1
 
 @dataclasses.dataclass(frozen=True)
 class Evidence:
-    """Images of unit features, each with a yes or a no, and the chance that this is a slip."""
+    """Images of unit features, each with a yes or a no, a weight, and the chance that this is a slip."""
 
     images: Features
     yes: np.ndarray
+    weights: np.ndarray
     slips: np.ndarray
     vector_metric: Metric
     patch_metric: Metric
@@ -82,7 +83,7 @@ def _most_probable(
         right = np.abs(1 - targets - p)
         # An answer counts as far as it is likely to be meant. The first steps take each at its word.
         meant = (1 - slips) * right / (slips + (1 - 2 * slips) * right + 1e-12)
-        weights = np.where(slips * (step_number > 1), meant, 1)
+        weights = evidence.weights * np.where(slips * (step_number > 1), meant, 1)
         pulls, curvature = (weights * (targets - p)).astype("f4"), (weights * p * (1 - p)).astype("f4")
         scaled = x * np.sqrt(curvature)[:, None]
         factor = scipy.linalg.cho_factor(scaled.T @ scaled + np.eye(len(w), dtype="f4"), check_finite=False)

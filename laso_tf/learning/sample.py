@@ -44,7 +44,9 @@ class Metric:
         own = likeness / float(np.linalg.norm(mean))  # Where a new example would lie along the axis.
         gap = min(constants.UNRELATED * (1 - likeness) / np.sqrt(likeness), own)
         along, across = np.outer(axis, axis), np.eye(len(axis)) - np.outer(axis, axis)
-        matrix = along * (constants.STRETCH / gap) + across / np.sqrt(1 - min(likeness, constants.MOST_LIKENESS))
+        matrix = along * (constants.STRETCH / gap) + across / np.sqrt(
+            1 - min(likeness, constants.MOST_LIKENESS)
+        )
         return cls(axis * np.float32(own - gap), matrix.astype(np.float32))
 
     def __call__(self, points: np.ndarray) -> np.ndarray:

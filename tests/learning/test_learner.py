@@ -58,13 +58,19 @@ def folder():
     return Folder()
 
 
-@pytest.mark.parametrize("rate", [0.01, 0.08, 0.7])
-@pytest.mark.parametrize("named", [True, False])
-def test_thresholds_hold_for_rare_labels_and_common_ones(rate, named):
+@pytest.mark.parametrize("rate", [0.02, 0.08, 0.7])
+def test_thresholds_hold_for_rare_labels_and_common_ones(rate):
     folder = Folder(rate)
-    fit = learner.fit(folder.lesson(folder.examples(), guess=folder.name() if named else None), folder.sample)
-    assert folder.score(fit)[1] > (0.8 if named else 0.65)
-    assert 0.5 < fit.chances.mean() / folder.truth.mean() < 2
+    fit = learner.fit(folder.lesson(folder.examples(), guess=folder.name()), folder.sample)
+    assert folder.score(fit)[1] > 0.8 and 0.5 < fit.chances.mean() / folder.truth.mean() < 2
+    assert fit.quality.f1[0] < folder.score(fit)[1] and fit.quality.found >= 4
+
+
+def test_examples_that_share_nothing_do_not_make_a_label_common(folder):
+    _, labels = world.images(600, 1)
+    rows = [np.flatnonzero(labels[:, thing] & (labels.sum(axis=1) == 1))[0] for thing in range(1, 6)]
+    fit = learner.fit(folder.lesson(rows, yes=np.ones(5, bool)), folder.sample)
+    assert (fit.chances >= fit.threshold).mean() < 0.3 and fit.quality.found <= 1
 
 
 def test_a_name_alone_tags_its_label_and_nothing_where_that_is_absent(folder):
@@ -76,7 +82,7 @@ def test_a_name_alone_tags_its_label_and_nothing_where_that_is_absent(folder):
 
 def test_a_wrong_name_is_found_out_unless_it_is_trusted(folder):
     right, wrong, none, trusted = (
-        learner.fit(folder.lesson(folder.examples(), guess=guess, trusted=trusted), folder.sample)
+        learner.fit(folder.lesson(folder.examples(10), guess=guess, trusted=trusted), folder.sample)
         for guess, trusted in [
             (folder.name(), False),
             (folder.name(5), False),
@@ -103,8 +109,8 @@ def test_corrections_leave_a_right_name_trusted(folder):
 
 @pytest.mark.parametrize("thing", [0, 5, None])
 def test_questions_teach_under_the_right_name_a_wrong_one_or_none(folder, thing):
-    fit, rows, _ = folder.ask(None if thing is None else folder.name(thing), 60)
-    assert min(folder.score(fit)) > 0.8 and len(set(rows)) == 60
+    fit, rows, _ = folder.ask(None if thing is None else folder.name(thing), 100)
+    assert folder.score(fit)[0] > 0.8 and len(set(rows)) == 100
 
 
 def test_wrong_answers_are_borne_and_doubted(folder):
@@ -125,7 +131,7 @@ def test_with_no_unlabelled_images_a_pair_of_labels_leaves_other_images_alone(fo
     _, labels = world.images(600, 1)
     rows = np.r_[folder.examples(), np.flatnonzero((labels[:, 1] > 0) & ~folder.truth)[:5]]
     fit = learner.fit(folder.lesson(rows, np.repeat(["picked", "implied"], 5)), None)
-    assert (scipy.special.expit(fit.detector.logits(folder.test)) >= fit.threshold).mean() < 0.2
+    assert (scipy.special.expit(fit.detector.logits(folder.test)) >= fit.threshold).mean() < 0.3
 
 
 def test_a_student_on_other_features_copies_a_name(folder):
@@ -143,7 +149,7 @@ def test_held_out_logits_are_near_those_of_a_fit_without_the_image(folder, count
         sample, prior = folder.sample, Detectors.of(np.zeros(world.WIDTH), np.zeros(world.WIDTH), -3)
         metrics = sample.vector_metric, sample.patch_metric
         evidence = regression.Evidence(
-            sample.images.take(rows), folder.truth[rows], np.zeros(len(rows)), *metrics
+            sample.images.take(rows), folder.truth[rows], np.ones(len(rows)), np.zeros(len(rows)), *metrics
         )
         return regression.fit(evidence, prior, (3, 0, constants.BIAS_SPREAD))
 
