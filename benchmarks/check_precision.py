@@ -10,10 +10,10 @@ The promise is judged on all the untaught images, of which that library is a ran
 import collections
 
 import numpy as np
-import photo_sets
 from absl import flags
 
 import laso_tf
+import photo_sets
 from laso_tf import blas, cli, progress
 from laso_tf.learning import precision
 from laso_tf.table import Table

@@ -11,11 +11,11 @@ import argparse
 import dataclasses
 
 import numpy as np
-import photo_sets
 import scipy.special
 from sklearn.linear_model import QuantileRegressor
 from tabulate import tabulate
 
+import photo_sets
 from laso_tf import blas, progress
 from laso_tf.backbones import text
 from laso_tf.backbones.extractor import Extractor

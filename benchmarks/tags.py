@@ -15,12 +15,12 @@ import shutil
 import tempfile
 
 import numpy as np
-import photo_sets
 import scipy.stats
 from sklearn.linear_model import LogisticRegression
 from tabulate import tabulate
 
 import laso_tf
+import photo_sets
 from laso_tf import blas, progress
 from laso_tf.backbones import text
 from laso_tf.backbones.extractor import Extractor

@@ -42,11 +42,10 @@ class Metric:
         likeness = (count * (mean @ mean) - 1) / (count - 1) if count > 1 else constants.LONE_LIKENESS
         likeness, axis = float(np.clip(likeness, 0.05, 0.9999)), unit(mean)
         own = likeness / float(np.linalg.norm(mean))  # Where a new example would lie along the axis.
-        gap = min(constants.UNRELATED * (1 - likeness) / np.sqrt(likeness), own)
+        apart = 1 - min(likeness, constants.MOST_LIKENESS)
+        gap = min(constants.UNRELATED * apart / np.sqrt(likeness), own)
         along, across = np.outer(axis, axis), np.eye(len(axis)) - np.outer(axis, axis)
-        matrix = along * (constants.STRETCH / gap) + across / np.sqrt(
-            1 - min(likeness, constants.MOST_LIKENESS)
-        )
+        matrix = along * (constants.STRETCH / gap) + across / np.sqrt(apart)
         return cls(axis * np.float32(own - gap), matrix.astype(np.float32))
 
     def __call__(self, points: np.ndarray) -> np.ndarray:

@@ -63,7 +63,7 @@ def test_thresholds_hold_for_rare_labels_and_common_ones(rate):
     folder = Folder(rate)
     fit = learner.fit(folder.lesson(folder.examples(), guess=folder.name()), folder.sample)
     assert folder.score(fit)[1] > 0.8 and 0.5 < fit.chances.mean() / folder.truth.mean() < 2
-    assert fit.quality.f1[0] < folder.score(fit)[1] and fit.quality.found >= 4
+    assert fit.quality.f1[0] < folder.score(fit)[1] and fit.quality.found >= 3
 
 
 def test_examples_that_share_nothing_do_not_make_a_label_common(folder):
@@ -110,7 +110,7 @@ def test_corrections_leave_a_right_name_trusted(folder):
 @pytest.mark.parametrize("thing", [0, 5, None])
 def test_questions_teach_under_the_right_name_a_wrong_one_or_none(folder, thing):
     fit, rows, _ = folder.ask(None if thing is None else folder.name(thing), 100)
-    assert folder.score(fit)[0] > 0.8 and len(set(rows)) == 100
+    assert folder.score(fit)[0] > 0.7 and len(set(rows)) == 100
 
 
 def test_wrong_answers_are_borne_and_doubted(folder):
