@@ -131,7 +131,7 @@ class Sheet:
                 f"{'One' if found else 'None'} of your last {_LOOKED_BACK} answers was a yes. If there should be "
                 "more, find some under Search, or describe the label.",
             )
-        *earlier, (count, now) = self.topic.history if self.topic else [(0, np.zeros(0))]
+        *earlier, (count, now) = self.topic.history if self.topic else [(0, np.zeros(0, bool))]
         earlier = [(count - n, tagged) for n, tagged in earlier if n < count and len(tagged) == len(now)]
         if not earlier:
             return "going", "Answer a few", "It asks about the images that teach it most."

@@ -218,7 +218,7 @@ class Worker:
         if old and is_same and len(old.scores) == len(self.pool):
             scores = old.scores
         else:
-            scores = Scores(self.pool, learned, old and old.scores)
+            scores = Scores(self.pool, learned, old.scores if old else None)
         closed = np.zeros(len(self.pool.listed), bool)
         closed[[row for digest in mentioned if (row := self.pool.row(digest)) is not None]] = True
         rows = _candidates(scores, closed[: len(scores)], learned)

@@ -112,7 +112,7 @@ def _check(
     """The images are scored before the tagger is locked, so the check is of the fit that scored them."""
     opened = folder.load(path)
     opened = opened if label is None else opened.only([label])
-    truth = Truth.read(source, images and os.fspath(images), opened)
+    truth = Truth.read(source, None if images is None else os.fspath(images), opened)
     for tags in stream.stream(opened, truth.images, Extractor(opened.backbone, store), stream.note_skipped):
         truth.add(tags)
     if not any(len(truth.scored(name)[0]) for name in truth.labels):
@@ -145,20 +145,20 @@ def _forget(
     }
     digests: set[str] = set()
     for given in images if isinstance(images, list | tuple) else [images]:
-        is_path = isinstance(given, str | os.PathLike)
+        path = os.fspath(given) if isinstance(given, str | os.PathLike) else None
         found = set()
-        if not is_path or os.path.exists(given):
+        if path is None or os.path.exists(path):
             found = {
                 d for d in store.digests(sources.list_images(given)) if isinstance(d, str) and d in names
             }
-        if is_path and not found:  # The file may have gone, or have been edited since.
-            end = os.sep + os.path.normpath(given)
+        if path is not None and not found:  # The file may have gone, or have been edited since.
+            end = os.sep + os.path.normpath(path)
             found = {digest for digest, name in names.items() if (os.sep + name).endswith(end)}
             if len({names[digest] for digest in found}) > 1:
                 choices = listing.some(sorted(names[digest] for digest in found))
-                raise UserError(f"{given} may be any of {choices}. Give more of its path.")
+                raise UserError(f"{path} may be any of {choices}. Give more of its path.")
         if not found:
-            what = given if is_path else "that image"
+            what = path or "that image"
             raise UserError(f"Nothing was said of {what}. `laso show --label` lists a label's examples.")
         digests |= found
     for label_id, statements in standing.items():

@@ -80,7 +80,7 @@ async function showQuery() {
 
 $("#words").value = place.get("words") ?? "";
 $("#words").oninput = $("#file-name").oninput = whenPaused(search);
-$("#words").onkeydown = ({ key }) => key === "Enter" && $("#search-wall").focus();
+$("#words").addEventListener("keydown", ({ key }) => key === "Enter" && $("#search-wall").focus());
 $("#clear").onclick = () => { terms = []; $("#words").value = ""; search(); };
 $("#shuffle").onclick = () => { seed += 1; search(); };
 
