@@ -125,8 +125,7 @@ def _evidence(lesson: Lesson, sample: Sample | None, guessed: np.ndarray) -> reg
         nothing = np.zeros((images.patches.shape[2],) * 2, np.float32)
         metrics = Metric.blind(images.vectors), Metric(nothing.diagonal(), nothing)
         return regression.Evidence(images, yes, weights, slips, *metrics)
-    is_hard = ~is_example | (~yes & (lesson.origins == Origin.PICKED))
-    if yes.any() and is_hard.any():
+    if yes.any() and not is_example.all():
         added = _anchors(images.vectors[yes], guessed, sample)
         images = Features(
             np.vstack([images.vectors, added.vectors]), np.vstack([images.patches, added.patches])
