@@ -20,6 +20,7 @@ from laso_tf import blas, progress
 from laso_tf.backbones import text
 from laso_tf.backbones.extractor import Extractor
 from laso_tf.data import episodes, sources
+from laso_tf.evaluation.precision import average_precision
 from laso_tf.learning import constants, guesses, learner, questions
 from laso_tf.learning.calibration import Posterior, Scores
 from laso_tf.learning.detectors import Detectors
@@ -61,7 +62,7 @@ NAME_STEPS = {
     "log_weight": 0.4,
     "gain": 0.12,
 }
-SHARES = ("half_named", "implied_drawn", "implied_weight", "corrected_weight")
+SHARES = ("implied_weight", "corrected_weight")
 STEPS = {
     "named_odds": 1,
     "half_named_odds": 1,
@@ -70,9 +71,7 @@ STEPS = {
     "sharpness": 0.25,
     "log_slope": 0.3,
     "named_log_slope": 0.25,
-    "half_named": 0.25,
     "clarity": 4,
-    "implied_drawn": 0.25,
     "implied_weight": 0.25,
     "corrected_weight": 0.1,
 }
@@ -141,7 +140,9 @@ def fit_naming(practices):
         total = 0
         for drawn, *truth, weight in folders:
             slope, middle = guesses.line(drawn, naming)
-            threshold = Posterior.certain(Scores.of(slope * (drawn - middle))).decision()[0]
+            threshold = Posterior.certain(Scores.of(slope * (drawn - middle))).decision(
+                constants.LEAST_UNSHOWN_THRESHOLD
+            )[0]
             total += weight * cost(slope, middle, threshold, *truth)
         return total / len(folders)
 
@@ -224,6 +225,13 @@ def trials_of(practice):
                 closed = np.isin(np.arange(len(truth)), asked)
                 asked += questions.choose(logits, sample.images.vectors, closed, lesson, batch).tolist()
                 logits, _ = add("asked", column, asked, "asked", guess, answers[asked])
+    if practice.name == "coco":  # Small objects, whose names do worst, gain least from examples.
+        by_name = sample.logits(Detectors.joined(named[:count]))
+        hardest = np.argsort(average_precision(by_name, truth.astype(np.int8)))[:16]
+        for kind, shots in [("five", 5), ("one", 1)] * 3:
+            rows = episodes.draw(truth[:, hardest].astype(np.int8), shots, rng)
+            for column in hardest:
+                add(kind, column, rows, np.where(truth[rows, column], "picked", "implied"), named[column])
     for start in range(0, len(trials), 50):
         part = trials[start : start + 50]
         logits = practice.test.logits(Detectors.joined([trial.made.detectors for trial in part]))

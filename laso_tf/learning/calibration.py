@@ -48,7 +48,7 @@ class Scores:
 
 @dataclasses.dataclass(frozen=True)
 class Observed:
-    """For each statement: what it counts for, and how far it is a draw from the images that have its answer."""
+    """For each statement: what it counts for, and whether it is a draw from the images that have its answer."""
 
     yes: np.ndarray
     drawn: np.ndarray
@@ -57,12 +57,12 @@ class Observed:
 
     @classmethod
     def of(cls, yes: np.ndarray, origins: np.ndarray, weighing: Weighing) -> "Observed":
-        """A no that was picked is seldom an ordinary image. Nor is an implied one, being another label's example."""
+        """A no that was picked is seldom an ordinary image. So it is a plain observation."""
         is_implied, is_corrected = origins == Origin.IMPLIED, origins == Origin.CORRECTED
         weights = is_implied * weighing.implied_weight + is_corrected * weighing.corrected_weight
-        drawn = (yes & (origins == Origin.PICKED)) + is_implied * weighing.implied_drawn
+        drawn = (yes & (origins == Origin.PICKED)) | is_implied
         weights = np.where(is_implied | is_corrected, weights, 1).astype(np.float32)
-        return cls(yes, drawn.astype(np.float32), weights, bool((~yes & ~is_corrected).any()))
+        return cls(yes, drawn, weights, bool((~yes & ~is_corrected).any()))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -105,7 +105,7 @@ class Posterior:
         slope = self.weights @ self.slopes
         return float(slope), float(self.weights @ (self.slopes * self.middles) / slope)
 
-    def decision(self) -> tuple[float, float, float]:
+    def decision(self, least: float) -> tuple[float, float, float]:
         """The probability threshold, under `line`, of the highest expected F1; that F1; and its deviation."""
         (slope, middle), shares = self.line, self.scores.shares
         found = (self.chances * shares).cumsum(axis=1)
@@ -113,9 +113,7 @@ class Posterior:
         expected, chances = self.weights @ f1, np.append(_sigmoid(slope * (self.scores.values - middle)), 0)
         best = int(expected.argmax())
         # Within the gap below that bin, F1 is highest where a probability is half of it (Lipton et al., 2014).
-        threshold = max(
-            min(max(expected[best] / 2, chances[best + 1]), chances[best]), constants.LEAST_THRESHOLD
-        )
+        threshold = max(min(max(expected[best] / 2, chances[best + 1]), chances[best]), least)
         kept = int((chances >= threshold).sum())
         reached = f1[:, kept - 1] if kept else np.zeros(len(f1))
         mean = self.weights @ reached
@@ -144,14 +142,14 @@ def weigh(scores: Scores, held_out: np.ndarray, observed: Observed, prior: Prior
         # A steep line parts even a bell curve cleanly. With no noes to bear it out, only what goes beyond counts.
         clear = clear - clarity(chances_of(scores.bell), scores.shares)
     belief = (belief + 1e-12) * np.exp(prior.clarity * clear - _SLOPES**2 / 2)
-    is_example = yes & (observed.drawn == 1)
+    is_example = yes & observed.drawn
     if is_example.any() and (values > held_out[is_example, None]).mean(axis=0) @ scores.shares > 0.5:
         # Examples that score below most images show a detector that fails, and not a label that most images have.
         weights = np.where(is_example, 0, weights)
 
     right = _sigmoid(np.where(yes, slopes[..., None], -slopes[..., None]) * (held_out - middles[..., None]))
-    usual = np.exp(observed.drawn * np.where(yes, np.log(rates)[..., None], np.log1p(-rates)[..., None]))
-    slips = constants.SLIPS * (1 + observed.drawn) / 2
+    usual = np.where(observed.drawn, np.where(yes, rates[..., None], 1 - rates[..., None]), 1)
+    slips = np.where(observed.drawn, constants.SLIPS, constants.SLIPS / 2).astype(np.float32)
     likelihoods = (np.log(slips + (1 - slips) * right / usual) @ weights).astype(np.float64)
     joint = belief / belief.sum() * np.exp(likelihoods - likelihoods.max()) + 1e-300
     return Posterior(

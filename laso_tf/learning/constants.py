@@ -89,13 +89,11 @@ class Weighing(NamedTuple):
         rate, rate_spread: of the logit of the label's rate, with no guess. The first is not fitted, since the
             practice collections hold more common labels than people's folders do.
         named_rate_spread: how far that may lie from the guess's own.
-        half_named: how far the second hypothesis has the first one's slope and rate, rather than the last one's.
-        implied_drawn: how far an implied no is taken as a draw from the images without the label.
         implied_weight, corrected_weight: what those statements count for, against 1 for any other.
         clarity: the worth of a threshold that parts the sample cleanly.
     """
 
-    named_odds: float = 1.0
+    named_odds: float = 2.5
     half_named_odds: float = 2.5
     odds_by_clarity: float = 12.0
     odds_by_ranks: float = 0.8
@@ -106,9 +104,7 @@ class Weighing(NamedTuple):
     rate: float = -2.0
     rate_spread: float = 1.5
     named_rate_spread: float = 0.8
-    half_named: float = 0.3
-    implied_drawn: float = 0.75
-    implied_weight: float = 0.75
+    implied_weight: float = 0.5
     corrected_weight: float = 0.1
     clarity: float = 10.0
 
@@ -129,7 +125,8 @@ class Range(NamedTuple):
 WEIGHING = Weighing()
 NAMED_RANGE = Range(0.0, 0.33, 0.48, 0.76)
 TAUGHT_RANGE = Range(-0.1, 0.98, 0.21, 0.88)
-LEAST_THRESHOLD = 0.2  # So that the least unlikely images are not tagged for want of better.
+# So that the least unlikely images are not tagged for want of better. With no yes, the label may not occur at all.
+LEAST_THRESHOLD, LEAST_UNSHOWN_THRESHOLD = 0.12, 0.2
 BLIND_THRESHOLD, BLIND_ODDS = (
     0.35,
     2.0,

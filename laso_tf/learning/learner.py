@@ -159,13 +159,14 @@ def judge(
         likelihoods = np.log(constants.SLIPS + right)[origins != Origin.CORRECTED].sum(axis=0)
         mixture = scipy.special.softmax(odds + constants.BLIND_ODDS * shares + likelihoods)
         return Verdict(mixture, 0, _trust(mixture, shares), constants.BLIND_THRESHOLD)
+    least = constants.LEAST_THRESHOLD if yes.any() else constants.LEAST_UNSHOWN_THRESHOLD
     if not len(yes):
-        threshold, f1, _ = Posterior.certain(Scores.of(made.others[:, 0])).decision()
+        threshold, f1, _ = Posterior.certain(Scores.of(made.others[:, 0])).decision(least)
         return Verdict(np.ones(1), 0, 1, threshold, f1)
     observed = Observed.of(yes, origins, weighing)
 
     def weighed(mixture: np.ndarray) -> Posterior:
-        named = float(mixture @ np.array([1, weighing.half_named, 0])[made.hypotheses])
+        named = float(mixture @ (shares == 1))
 
         def between(without: float, under: float) -> float:
             return without + named * (under - without)
@@ -187,7 +188,7 @@ def judge(
         odds += weighing.odds_by_ranks * min(made.guessed_ranks, constants.MOST_SUPPORT) * (shares > 0)
         mixture = scipy.special.softmax(odds + weighing.sharpness * evidence)
     posterior = weighed(mixture)
-    (slope, middle), (threshold, f1, deviation) = posterior.line, posterior.decision()
+    (slope, middle), (threshold, f1, deviation) = posterior.line, posterior.decision(least)
     return Verdict(slope * mixture, -slope * middle, _trust(mixture, shares), threshold, f1, deviation)
 
 
