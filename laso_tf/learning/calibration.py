@@ -85,6 +85,7 @@ class Posterior:
         slopes, middles, weights: (calibrations,); the weights sum to 1.
         chances: (calibrations, bins): each one's probabilities of `scores`.
         evidence: the log-likelihood of the statements, over all calibrations.
+        has_failed: whether enough examples show that the scores miss the label.
     """
 
     scores: Scores
@@ -93,6 +94,7 @@ class Posterior:
     weights: np.ndarray
     chances: np.ndarray
     evidence: float = 0.0
+    has_failed: bool = False
 
     @classmethod
     def certain(cls, scores: Scores) -> "Posterior":
@@ -107,6 +109,7 @@ class Posterior:
 
     def decision(self, least: float) -> tuple[float, float, float]:
         """The probability threshold, under `line`, of the highest expected F1; that F1; and its deviation."""
+        least = constants.FAILED_THRESHOLD if self.has_failed else least
         (slope, middle), shares = self.line, self.scores.shares
         found = (self.chances * shares).cumsum(axis=1)
         f1 = 2 * found / (shares.cumsum() + found[:, -1:] + 1e-12)
@@ -143,9 +146,9 @@ def weigh(scores: Scores, held_out: np.ndarray, observed: Observed, prior: Prior
         clear = clear - clarity(chances_of(scores.bell), scores.shares)
     belief = (belief + 1e-12) * np.exp(prior.clarity * clear - _SLOPES**2 / 2)
     is_example = yes & observed.drawn
-    if is_example.any() and (values > held_out[is_example, None]).mean(axis=0) @ scores.shares > 0.5:
-        # Examples that score below most images show a detector that fails, and not a label that most images have.
-        weights = np.where(is_example, 0, weights)
+    # Examples that score below most images show a detector that fails, and not a label that most images have.
+    fails = is_example.any() and (values > held_out[is_example, None]).mean(axis=0) @ scores.shares > 0.5
+    weights = np.where(is_example & fails, 0, weights)
 
     right = _sigmoid(np.where(yes, slopes[..., None], -slopes[..., None]) * (held_out - middles[..., None]))
     usual = np.where(observed.drawn, np.where(yes, rates[..., None], 1 - rates[..., None]), 1)
@@ -159,6 +162,7 @@ def weigh(scores: Scores, held_out: np.ndarray, observed: Observed, prior: Prior
         joint.ravel() / joint.sum(),
         chances.reshape(joint.size, -1),
         float(np.log(joint.sum()) + likelihoods.max()),
+        bool(fails and is_example.sum() >= constants.ENOUGH_TO_CHECK),
     )
 
 

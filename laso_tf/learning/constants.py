@@ -1,15 +1,15 @@
 """Every constant of the learner. All were chosen on training images, and on COCO's seen labels only.
 
-`Naming`, `Weighing` and `Range` are fitted by benchmarks/fit_constants.py. The rest are round numbers on a plateau.
+benchmarks/fit_constants.py fits `Naming`, `Weighing` and `Range`, in coarse steps from these values. The rest are round
+numbers that were set by hand on the same lessons.
 """
 
 from typing import NamedTuple
 
 # The unlabelled sample.
 MIN_SAMPLE, MAX_SAMPLE = 20, 2000
-READ_AT_ONCE = (
-    1000  # Of a folder, in one lesson. A backbone that must learn names from the sample gets it whole.
-)
+# Of a folder, in one lesson. A backbone that must learn names from the sample gets it whole.
+READ_AT_ONCE = 1000
 NEIGHBOURS = 4  # Of each image, whose differences from it count as noise.
 VECTOR_SHRINKAGE, PATCH_SHRINKAGE = 3.0, 10.0  # Noise is damped where it passes this many times its average.
 UNRELATED = 0.2  # With no sample: how much further than the examples lie apart an unrelated image lies.
@@ -63,17 +63,13 @@ USUAL_LOG_ODDS = -3.0  # Of any label, before anything is known of it.
 BIAS_SPREAD, BLIND_BIAS_SPREAD = 2.0, 0.5  # With no sample, the bias is all that speaks for unrelated images.
 ROUNDS = 2  # Of choosing each image's best patch and solving with those fixed.
 SLIPS = 0.05  # The share of statements that are taken to be wrong, or to show what no feature does.
-RANK_POWER, TOP_RANK = (
-    0.3,
-    0.02,
-)  # Under a right name, an example's rank u has a density ∝ u^(power − 1), to the top.
-MOST_SUPPORT = (
-    2.0  # That a name ranks its examples high does not show that the examples alone would do worse.
-)
+# Under a right name, an example's rank u has a density ∝ u^(power − 1), to the top.
+RANK_POWER, TOP_RANK = 0.3, 0.02
+# That a name ranks its examples high does not show that the examples alone would do worse.
+MOST_SUPPORT = 2.0
 ANCHORS = 30  # Unlabelled images from the less likely half that are presumed to lack the label.
-CORRECTION = (
-    0.35  # What a correction weighs in the regression: a tagger's mistakes are often borderline cases.
-)
+# What a correction weighs in the regression: a tagger's mistakes are often borderline cases.
+CORRECTION = 0.35
 MOST_IMPLIED = 200  # Implied noes that a label is fitted on.
 
 
@@ -127,11 +123,10 @@ NAMED_RANGE = Range(0.0, 0.33, 0.48, 0.76)
 TAUGHT_RANGE = Range(-0.1, 0.98, 0.21, 0.88)
 # So that the least unlikely images are not tagged for want of better. With no yes, the label may not occur at all.
 LEAST_THRESHOLD, LEAST_UNSHOWN_THRESHOLD = 0.12, 0.2
-BLIND_THRESHOLD, BLIND_ODDS = (
-    0.35,
-    2.0,
-)  # With no sample: the threshold, and what stands for a guess's clarity.
-ENOUGH_TO_CHECK = 3  # Yeses, for saying how many of them would have been found.
+# With no sample: the threshold, and what stands for a guess's clarity.
+BLIND_THRESHOLD, BLIND_ODDS = 0.35, 2.0
+FAILED_THRESHOLD = 0.5  # Where the examples, each left out, score below most images.
+ENOUGH_TO_CHECK = 3  # Yeses, for saying that, and how many of them would have been found.
 
 # Questions.
 AIMS = (-0.5, 0.5, -1.5, 0.0, 1.5)  # The log-odds to ask at, in turn.

@@ -70,7 +70,7 @@ def test_examples_that_share_nothing_do_not_make_a_label_common(folder):
     _, labels = world.images(600, 1)
     rows = [np.flatnonzero(labels[:, thing] & (labels.sum(axis=1) == 1))[0] for thing in range(1, 6)]
     fit = learner.fit(folder.lesson(rows, yes=np.ones(5, bool)), folder.sample)
-    assert (fit.chances >= fit.threshold).mean() < 0.3 and fit.quality.found <= 1
+    assert (fit.chances >= fit.threshold).mean() < 0.05 and fit.quality.found <= 1
 
 
 def test_a_name_alone_tags_its_label_and_nothing_where_that_is_absent(folder):
