@@ -33,6 +33,9 @@ _TOP = flags.DEFINE_integer(
 _MIN_PROBABILITY = flags.DEFINE_float(
     "min_probability", None, "Leave out images less likely to show what the words ask for.", 0, 1
 )
+_EXACT = flags.DEFINE_bool(
+    "exact", False, "Read the regions of every image, not only of the likeliest tenth."
+)
 _SCORES = flags.DEFINE_bool("scores", False, "Print each image's score, and a tab, before its path.")
 _GALLERY = flags.DEFINE_string("gallery", None, "An .html page to write, with the images.")
 _BACKBONE = flags.DEFINE_string(
@@ -63,7 +66,7 @@ def main() -> None:
     if _EXPLAIN.value:
         print("\n".join(", ".join(words) for words in searcher.explanations(_TOP.value or 5)))
         return
-    answers = searcher.answers(_TOP.value, _MIN_PROBABILITY.value)
+    answers = searcher.answers(_TOP.value, _MIN_PROBABILITY.value, _EXACT.value)
     lines = [
         [f"{match.score:.4f}\t{match.image}" if _SCORES.value else match.image for match in answer.matches]
         for answer in answers

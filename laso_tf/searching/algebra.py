@@ -12,16 +12,18 @@ from laso_tf.backbones import text
 from laso_tf.backbones.backbone import Backbone
 from laso_tf.errors import UserError
 from laso_tf.features import Features, unit
+from laso_tf.learning import guesses
 from laso_tf.learning.detectors import Detectors
 from laso_tf.operators import expressions, forms
 from laso_tf.operators.expressions import Expression, Words
-from laso_tf.searching.vocabulary import REGION_WEIGHT, Vocabulary
+from laso_tf.searching.vocabulary import Vocabulary, combined
 
 if TYPE_CHECKING:
     from laso_tf.runs.run import Run
 
 LIKED, DISLIKED = 1.0, 0.5  # Rocchio's weights, against a query of length 1.
-_HINT = 1.4
+_HINT = 1.4  # The weight of what an intersection holds in words, against 1 for its cosine.
+_SOFTNESS, _CAUTION = 3.0, 1.5  # In log-odds: of the soft minimum, and against what is unwanted.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,7 +44,7 @@ class Condition:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Query:
-    """Images are ranked by their likeness to its images, times the probability of its conditions.
+    """Images are ranked by their likeness to its images, times how well they meet its conditions.
 
     Attributes:
         look: the (d,) feature to be like, if it has images. `shunned` is the one to be unlike, if it has none.
@@ -74,19 +76,25 @@ class Query:
     @functools.cached_property
     def detectors(self) -> Detectors:
         """Those of the conditions, and then those of the hints."""
-        hints = [Detectors.of(direction, REGION_WEIGHT * direction, 0) for direction, _ in self.hints]
+        hints = [guesses.scorer(direction) for direction, _ in self.hints]
         return Detectors.joined([*(condition.detector for condition in self.conditions), *hints])
 
     def scores(self, cosines: np.ndarray, logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each image's score and the probability of the conditions, from its cosine and `detectors`' logits."""
         count = len(self.conditions)
         signs = np.where(np.arange(count) < len(self.wanted), 1.0, -1.0)
-        chances = scipy.special.expit(logits[:, :count] * signs).prod(axis=1)
+        met = logits[:, :count].T * signs[:, None]
+        chances = fit = scipy.special.expit(met).prod(axis=0)
+        if (
+            count > 1
+        ):  # A soft minimum ranks better than the product, which ignores a condition once it is likely.
+            met = met - _CAUTION * (signs[:, None] < 0)
+            fit = 1 / (1 + np.exp(np.minimum(-met / _SOFTNESS, 100)).mean(axis=0) ** _SOFTNESS)
         if self.look is None:
-            return chances * (1 - np.maximum(cosines, 0)), chances
+            return fit * (1 - np.maximum(cosines, 0)), chances
         weights = np.array([weight for _, weight in self.hints], np.float32)
         likeness = (cosines + logits[:, count:] @ weights) / (1 + np.abs(weights).sum())
-        return np.where(likeness > 0, likeness * chances, likeness + chances - 1), chances
+        return np.where(likeness > 0, likeness * fit, likeness + fit - 1), chances
 
 
 class Algebra:
@@ -104,8 +112,7 @@ class Algebra:
         )
 
     def of_image(self, image: Features) -> Query:
-        knows_words = self._vocabulary and image.patches.size
-        things = self._vocabulary.shown(image, self.centre) if self._vocabulary and knows_words else None
+        things = self._vocabulary.shown(image) if self._vocabulary and image.patches.size else None
         return Query(self._embed(image.vectors)[0], things=things)
 
     def of_condition(self, condition: Condition) -> Query:
@@ -120,7 +127,7 @@ class Algebra:
             look = combine(operation, a.look[None], b.look[None])[0]
         things = a.things
         if a.things is not None and b.things is not None:
-            things = forms.on_probabilities(operation, a.things, b.things)
+            things = combined(operation, a.things, b.things)
         if operation == "intersection":
             if things is None or not self._vocabulary or self._run:
                 return Query(look, things=things)

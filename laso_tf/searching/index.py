@@ -31,7 +31,8 @@ if TYPE_CHECKING:
 SAMPLE = 1000
 BY_REGIONS = 25_000  # At most so many images have their regions' signs compared, for one detector.
 EXACTLY = 500  # So many, beyond those asked for, are read from the store and scored exactly.
-_CHUNK = 512
+_CHUNK, _FOR_A_LINE = 128, 300
+_TOLD_OF = 8  # Of the images that were liked, so many of the last are put in words.
 _CERTAIN = 40.0  # The log-odds of what a person said.
 
 
@@ -59,7 +60,7 @@ class Match:
 class Index:
     """Images with their backbone's (images, d) vectors, which are not copied.
 
-    Every search of an index made this way is exact. `Index.empty` makes one for quick searches of many images.
+    `Index.empty` makes one that grows, and that keeps its regions' signs for quick searches of many images.
 
     Args:
         run: the run whose backbone made the vectors, and whose operators then combine them.
@@ -162,6 +163,10 @@ class Index:
     def steered(self, query: Query | None, more: Sequence[int] = (), less: Sequence[int] = ()) -> Query:
         """A query, or none yet, moved towards the images in the rows `more` and away from those in `less`."""
         query = query or Query()
+        if self.vocabulary and len(more):
+            shown = np.mean([self.vocabulary.shown(self.features([row])) for row in more[-_TOLD_OF:]], axis=0)
+            things = shown if query.things is None else vocabulary.combined("union", query.things, shown)
+            query = dataclasses.replace(query, things=things)
         if query.look is not None or len(more):
             return dataclasses.replace(query, look=self.refined(query.look, more, less), shunned=None)
         return dataclasses.replace(query, shunned=self.refined(query.shunned, less)) if len(less) else query
@@ -170,11 +175,10 @@ class Index:
         """In words, what a query holds, the plainest first. Only a backbone that knows words can say."""
         need_words(self.extractor and self.extractor.backbone, "explain a query")
         assert self.vocabulary
-        found = [] if query.things is None else self.vocabulary.told(query.things, count)
-        if query.things is None and query.look is not None:
-            found = self.vocabulary.told(self.vocabulary.directions @ query.look, count)
-        own = [condition.name for condition in query.wanted]
-        return list(dict.fromkeys(own + found))[:count] if query.look is not None else own
+        found = [condition.name for condition in query.wanted]
+        if query.look is not None and query.things is not None and query.look.any():
+            found += self.vocabulary.told(query.things, count)
+        return list(dict.fromkeys(found))[:count]
 
     def search(
         self,
@@ -186,18 +190,11 @@ class Index:
     ) -> list[Match]:
         """The best images first, less the rows in `without`. Their scores are always exact.
 
-        Unless `exact`, an index that was filled by `add` scores only those whose signs rank them high.
+        Unless `exact`, a large index scores only the images that its vectors, and then its signs, rank high.
         """
         if query.is_empty:
             raise UserError("Nothing is left of the query to search for. Subtract something else.")
-        rows: np.ndarray | range = range(self._count)
-        if self._signs and not exact and not _is_projected(query.detectors):
-            most = top + len(without) + EXACTLY
-            by_regions = BY_REGIONS // max(len(query.detectors.bias), 1)
-            for stage, kept in (self._by_vectors, max(by_regions, 4 * most)), (self._by_regions, most):
-                if len(rows) > kept:
-                    cosine, logits = stage(query.direction, query.detectors, rows)
-                    rows = _best(rows, self._scores(query, rows, cosine, logits)[0], kept)
+        rows = range(self._count) if exact else self._shortlist(query, top + len(without))
         if not len(rows):
             return []
         cosine, logits = self.cosines(query.direction, rows), self.logits(query.detectors, rows)
@@ -291,6 +288,22 @@ class Index:
             if digest := self.images[row].digest:
                 self._rows.setdefault(digest, []).append(row)
 
+    def _shortlist(self, query: Query, top: int) -> np.ndarray | range:
+        """The rows that are worth reading from the store, in rising order."""
+        rows: np.ndarray | range = range(self._count)
+        detectors, stages = query.detectors, []
+        if self._signs:
+            by_regions = max(BY_REGIONS // max(len(detectors.bias), 1), 4 * (top + EXACTLY))
+            stages = [(self._by_vectors, by_regions), (self._by_regions, top + EXACTLY)]
+        elif detectors.patch.any() and len(rows) > 2 * SAMPLE:
+            stages = [(self._by_vectors, max(len(rows) // 10, SAMPLE, 50 * top))]
+        for stage, kept in () if _is_projected(detectors) else stages:
+            if len(rows) > kept:
+                rows = _best(
+                    rows, self._scores(query, rows, *stage(query.direction, detectors, rows))[0], kept
+                )
+        return rows
+
     def _scores(
         self, query: Query, rows: np.ndarray | range, cosine: np.ndarray, logits: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
@@ -323,27 +336,31 @@ class Index:
     def _by_vectors(
         self, direction: np.ndarray | None, detectors: Detectors, rows: np.ndarray | range
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Cosines and logits from the vectors' signs alone, for the first `len(rows)` images.
-
-        What the best patch adds is foretold from the vector, by a line fitted on a few of the images.
-        """
-        assert self._signs and self._norms is not None
-        norms, count = self._norms[: len(rows)], len(detectors.bias)
-        weights = np.zeros((self._vectors.shape[1], count), np.float32)
-        weights[: len(detectors.vector)] = detectors.vector
-        bias = detectors.bias
-        if detectors.patch.any():
-            few = np.arange(0, len(rows), -(-len(rows) // SAMPLE))
-            x, y = unit(self._vectors[few]), self._signs[1].best(detectors.patch, few)
-            guide = np.tile(detectors.patch, (len(weights) // len(detectors.patch), 1))
-            hinted = x @ guide
-            slopes = y.std(axis=0) / (hinted.std(axis=0) + 1e-9)
-            weights, bias = weights + slopes * guide, bias + y.mean(axis=0) - slopes * hinted.mean(axis=0)
+        """Cosines and logits of the first `len(rows)` images, from their vectors or only those vectors' signs."""
+        weights, bias = self._without_patches(detectors)
+        if not self._signs or self._norms is None:
+            logits = self._by_chunks(rows, functools.partial(cosines, weights=weights))
+            return self.cosines(direction, rows), logits + bias
+        norms = self._norms[: len(rows)]
         if direction is None:
             return np.zeros(len(rows), np.float32), self._signs[0].best(weights, rows) / norms[:, :1] + bias
         products = self._signs[0].best(np.column_stack([weights, direction]), rows)
-        cosine = (products[:, count] - self._centre() @ direction) / norms[:, 1]
-        return cosine, products[:, :count] / norms[:, :1] + bias
+        cosine = (products[:, -1] - self._centre() @ direction) / norms[:, 1]
+        return cosine, products[:, :-1] / norms[:, :1] + bias
+
+    def _without_patches(self, detectors: Detectors) -> tuple[np.ndarray, np.ndarray]:
+        """Weights and biases that foretell, from a vector, what its best patch adds, as it does in the sample."""
+        weights = np.zeros((self._vectors.shape[1], len(detectors.bias)), np.float32)
+        weights[: len(detectors.vector)] = detectors.vector
+        if not (detectors.patch.any() and (sample := self.sample())):
+            return weights, detectors.bias
+        few = Sample(sample.images.take(slice(_FOR_A_LINE)))
+        added = few.logits(Detectors(0 * weights, detectors.patch, 0 * detectors.bias))
+        # A vector is one or more blocks, each in the patches' own space.
+        guide = np.tile(detectors.patch, (len(weights) // len(detectors.patch), 1))
+        hinted = few.images.vectors @ guide
+        slopes = added.std(axis=0) / (hinted.std(axis=0) + 1e-9)
+        return weights + slopes * guide, detectors.bias + added.mean(axis=0) - slopes * hinted.mean(axis=0)
 
 
 def label_of(tagger: "Tagger | None", words: str) -> record.Label | None:

@@ -42,6 +42,7 @@ def search(
     *,
     top: int | None = None,
     min_probability: float | None = None,
+    exact: bool = False,
     examples: Mapping[str, Images] | None = None,
     tagger: "Tagger | Path | None" = None,
     run: Path | None = None,
@@ -57,13 +58,14 @@ def search(
         top: how many at most. It is 10 by default, or unlimited with `min_probability`.
         min_probability: leaves out images that are less likely to show what the query's words ask for.
         examples: images for the query to name, such as `{"a": pil_image}`.
+        exact: reads the regions of every image. Otherwise words read those of the likeliest tenth.
         tagger: words that name one of its labels mean that label. It gives its backbone.
         run: it gives its backbone and its learned operators.
     """
     if not isinstance(query, str):
         query, examples = "query", {"query": query}
     searcher = Searcher([expressions.parse(query)], images, examples, tagger, run, backbone, store)
-    return searcher.answers(top, min_probability)[0].matches
+    return searcher.answers(top, min_probability, exact)[0].matches
 
 
 def explain(
@@ -120,7 +122,7 @@ class Searcher:
             for name in expressions.names(query)
         }
 
-    def answers(self, top: int | None, min_probability: float | None) -> list[Answer]:
+    def answers(self, top: int | None, min_probability: float | None, exact: bool) -> list[Answer]:
         if top is not None and top < 1:
             raise UserError(f"--top is {top}. Ask for at least one image.")
         if min_probability is not None:
@@ -143,7 +145,7 @@ class Searcher:
             named = [own[name] for name in expressions.names(expression)]
             without = [row for image in named for row in index.rows_of(image.digest)]
             query = index.query(expression, features, self._tagger)
-            matches = index.search(query, top, without, min_probability or 0)
+            matches = index.search(query, top, without, min_probability or 0, exact)
             answers.append(Answer(named, [_placed(match, found) for match in matches]))
         return answers
 

@@ -2,7 +2,7 @@ import pytest
 
 from laso_tf.errors import UserError
 from laso_tf.operators import expressions
-from laso_tf.operators.expressions import Operation, parse
+from laso_tf.operators.expressions import Operation, Words, parse
 
 SETS = {"a": {1, 2, 3}, "b": {2, 3, 4}, "c": {3, 5}}
 METHODS = {"union": set.union, "intersection": set.intersection, "subtraction": set.difference}
@@ -17,6 +17,7 @@ METHODS = {"union": set.union, "intersection": set.intersection, "subtraction": 
         ("a - b | c", {1, 3, 5}),
         ("a - (b|c)", {1}),
         ("a - c - b", {1}),
+        ("a + c - b", {1, 5}),
         ("((a∪c))−b∩c", {1, 2, 5}),
     ],
 )
@@ -30,6 +31,15 @@ def test_odd_names():
     assert expressions.names(parse(text)) == ['a "b" & c.jpg', "bob's.jpg", r"C:\x\猫.png"]
 
 
+def test_words():
+    assert parse("{a (big) cat - & }-{dog}") == Operation(
+        "subtraction", Words("a (big) cat - &"), Words("dog")
+    )
+    mixed = parse("{7F2A}.jpg + a+b.jpg + { bob's  dog } + '{x}' + {bob's dog}")
+    assert expressions.names(mixed) == ["{7F2A}.jpg", "a+b.jpg", "{x}"]
+    assert expressions.words(mixed) == ["bob's dog"]
+
+
 @pytest.mark.parametrize(
     ("text", "position", "cause"),
     [
@@ -39,6 +49,9 @@ def test_odd_names():
         ("(a | b", 7, "is missing"),
         ("a) - b", 2, "closes nothing"),
         ("my photo.jpg", 4, "quotes"),
+        ("a - {b", 5, "brace is never closed"),
+        ("a - { }", 5, "no words"),
+        ("{a} {b}", 5, "is missing"),
         ('a - "b', 5, "never closed"),
         ("(" * 150 + "a" + ")" * 150, 102, "limit"),
     ],

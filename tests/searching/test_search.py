@@ -4,6 +4,7 @@ import string
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import laso_tf
 from laso_tf.data.refs import ImageRef
@@ -67,6 +68,13 @@ def test_files_are_found_and_the_query_and_its_copies_left_out(photos, trained_r
     assert sorted(match.image for match in matches) == [f"{photos}/red{number}.png" for number in range(2, 6)]
 
 
+def test_pixels_are_searched_and_rows_count_unreadable_files(photos):
+    pixels = [np.asarray(Image.open(photos / f"{name}.png")) for name in ("red0", "grey0", "blue1", "green0")]
+    (photos / "broken.jpg").write_text("x")
+    images = [photos / "broken.jpg", *pixels]
+    assert laso_tf.search(Image.open(photos / "blue0.png"), images, backbone=made.BACKBONE)[0].row == 3
+
+
 @pytest.mark.parametrize(
     ("query", "message"),
     [
@@ -75,11 +83,11 @@ def test_files_are_found_and_the_query_and_its_copies_left_out(photos, trained_r
         ("red0.png - red0.png", "Nothing is"),
     ],
 )
-def test_refusals(photos, trained_run, query, message):
+def test_refusals(photos, query, message):
     (photos / "sub").mkdir()
     shutil.copy(photos / "red2.png", photos / "sub")
     with pytest.raises(laso_tf.UserError, match=message):
-        laso_tf.search(query, photos, backbone=trained_run.backbone)
+        laso_tf.search(query, photos, backbone=made.BACKBONE)
 
 
 @pytest.mark.slow

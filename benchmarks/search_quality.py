@@ -1,0 +1,187 @@
+"""Scores `laso search`'s own operators on labelled images, beside arithmetic on whole images.
+
+python benchmarks/search_quality.py --input=coco/annotations/instances_val2017.json --images=coco/val2017
+
+Intervals are 95%, from resampling the labels: queries that share one are not independent. coco_synonyms.tsv,
+which is model-written, says which words of the vocabulary count as a label, and which are kinds of it.
+"""
+
+import csv
+import functools
+import itertools
+import pathlib
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from absl import app, flags
+
+from laso_tf import progress
+from laso_tf.backbones import text
+from laso_tf.backbones.extractor import Extractor
+from laso_tf.data import sources
+from laso_tf.data.labels import PRESENT
+from laso_tf.data.options import ReadOptions
+from laso_tf.evaluation.precision import average_precision
+from laso_tf.features import Features, unit
+from laso_tf.learning.detectors import Detectors
+from laso_tf.learning.sample import Sample
+from laso_tf.operators.expressions import Operation, Words
+from laso_tf.searching import vocabulary
+from laso_tf.searching.algebra import Query
+from laso_tf.searching.index import Index
+
+_INPUT = flags.DEFINE_string("input", None, "COCO's annotations, or a dataset made of them.")
+_IMAGES = flags.DEFINE_string("images", None, "The folder of the images.")
+_PAIRS = flags.DEFINE_integer("pairs", 10, "Pairs of images for each label.")
+_ENOUGH = 20  # Images that a label needs; a pair of labels needs half as many.
+
+
+def words_for(label: str, kinds: bool) -> set[str]:
+    """The label and its synonyms, and perhaps the kinds of it."""
+    row = _synonyms().get(label, {})
+    return {label, *row.get("synonyms", "").split(", "), *(row.get("kinds", "").split(", ") if kinds else ())}
+
+
+def without(labels: Sequence[str]) -> vocabulary.Vocabulary:
+    """The vocabulary less these labels, their synonyms and kinds, and every phrase that holds a name."""
+    names = {name for label in labels for name in words_for(label, kinds=False) if name}
+    gone, whole = {word for label in labels for word in words_for(label, kinds=True)}, vocabulary.load()
+    return whole.only([w not in gone and not any(f" {n} " in f" {w} " for n in names) for w in whole.words])
+
+
+class Bench:
+    """Images whose features are held in memory, so that hundreds of queries share one pass."""
+
+    def __init__(self, index: Index, features: Features, labels: Sequence[str], truth: np.ndarray) -> None:
+        self.index, self.sample, self.labels, self.truth = index, Sample.owning(features), labels, truth
+
+    def word_pairs(self) -> None:
+        together, count = self.truth.T.astype(int) @ self.truth, len(self.labels)
+        pairs = [p for p in itertools.permutations(range(count), 2) if together[p] >= _ENOUGH // 2]
+        conditions = [self.index.query(Words(label), {}).wanted[0] for label in self.labels]
+        logits = self._logits([condition.detector for condition in conditions])
+        assert self.index.extractor
+        store, none = self.index.extractor.store, np.zeros(len(logits))
+        wholes = {
+            "the names' vectors": text.encode(self.labels, store),
+            "those of 'a photo of a'": text.encode(
+                [f"a photo of a {label}." for label in self.labels], store
+            ),
+        }
+        for title, sign in ("{a} + {b}", 1), ("{a} - {b}", -1):
+            apart = [(a, b) for a, b in pairs if together[a, a] - together[a, b] >= _ENOUGH // 2]
+            chosen = np.array([(a, b) for a, b in pairs if a < b] if sign > 0 else apart)
+            a, b = chosen.T
+            truth = self.truth[:, a] & (self.truth[:, b] == (sign > 0))
+            terms = [(conditions[one], conditions[other]) for one, other in chosen]
+            queries = [Query(wanted=t) if sign > 0 else Query(wanted=t[:1], unwanted=t[1:]) for t in terms]
+            scores = {
+                "search": np.transpose(
+                    [q.scores(none, logits[:, p])[0] for q, p in zip(queries, chosen, strict=True)]
+                )
+            }
+            for name, vectors in wholes.items():
+                scores[f"arithmetic on {name}"] = self.index.vectors @ (vectors[a] + sign * vectors[b]).T
+            values = {name: average_precision(each, truth.astype(np.int8)) for name, each in scores.items()}
+            _print(f"AP of {title}, {len(chosen)} pairs of names", values, chosen)
+
+    def intersections(self, labels: Sequence[str], title: str) -> None:
+        """Of pairs of images that have exactly one label in common, equally many for each label."""
+        a, b, shared = self._sharing_pairs([self.labels.index(label) for label in labels]).T
+        queries = [
+            self.index.query(Operation("intersection", "a", "b"), self._named(one, other))
+            for one, other in progress.bar(list(zip(a, b, strict=True)), "Intersections")
+        ]
+        logits, vectors = self._logits([query.detectors for query in queries]), self.index.vectors
+        centred = unit(vectors - vectors.mean(axis=0))
+        scores = {
+            "search": [
+                query.scores(self.index.cosines(query.direction), logits[:, [at]])[0]
+                for at, query in enumerate(queries)
+            ],
+            "a + b": (centred[a] + centred[b]) @ centred.T,
+            "a alone": centred[a] @ centred.T,
+        }
+        values = {}
+        for name, each in scores.items():
+            table, every = np.array(each), np.arange(len(a))
+            table[every, a] = table[every, b] = -np.inf
+            values[name] = self.truth[np.argsort(-table)[:, :10], shared[:, None]].mean(axis=1)
+        _print(
+            f"Share of the first ten of a & b that hold the shared label, {title}, {len(a)} pairs",
+            values,
+            shared[:, None],
+        )
+        said = {"search": [self.index.explain(query) for query in queries]}
+        known = vocabulary.load()
+        nearest = np.argsort(-(vectors[a] + vectors[b]) @ known.directions.T)[:, :5]
+        said["the words nearest to a + b"] = [[known.words[word] for word in row] for row in nearest]
+        for kinds in (False, True) if self.index.vocabulary is known else ():
+            right = [words_for(self.labels[label], kinds) for label in shared]
+            named = {
+                k: np.array([bool(r & {*w}) for r, w in zip(right, v, strict=True)]) for k, v in said.items()
+            }
+            _print(f"Five words name it{' or a kind of it' * kinds}, {title}", named, shared[:, None])
+
+    def _sharing_pairs(self, labels: Sequence[int]) -> np.ndarray:
+        found = []
+        for label in labels:
+            if len(rows := np.flatnonzero(self.truth[:, label])) >= _ENOUGH:
+                a, b = np.random.default_rng(label).choice(rows, (2, 3000))
+                good = np.flatnonzero((a != b) & ((self.truth[a] & self.truth[b]).sum(axis=1) == 1))
+                found += [(a[at], b[at], label) for at in good[: _PAIRS.value]]
+        return np.array(found)
+
+    def _named(self, a: int, b: int) -> dict[str, Features]:
+        return {name: self.sample.images.take(slice(row, row + 1)) for name, row in (("a", a), ("b", b))}
+
+    def _logits(self, detectors: Sequence[Detectors]) -> np.ndarray:
+        groups = (detectors[start : start + 200] for start in range(0, len(detectors), 200))
+        return np.hstack([self.sample.logits(Detectors.joined(group)) for group in groups])
+
+
+def _print(title: str, values: Mapping[str, np.ndarray], labels: np.ndarray) -> None:
+    """`values` are each query's, the first being search's, and `labels` the (queries, k) labels that they use."""
+    used, places = np.unique(labels, return_inverse=True)
+    draws = np.random.default_rng(0).multinomial(len(used), np.full(len(used), 1 / len(used)), 2000)
+    weights = draws[:, places.reshape(labels.shape)].prod(axis=2)
+
+    def estimate(each: np.ndarray) -> str:
+        low, high = np.quantile(weights @ each / np.maximum(weights.sum(axis=1), 1), [0.025, 0.975])
+        return f"{100 * each.mean():.1f} ({100 * low:.1f} to {100 * high:.1f})"
+
+    print(title)
+    for name, each in values.items():
+        lead = f"; search's lead is {estimate(1.0 * values['search'] - each)}" if name != "search" else ""
+        print(f"  {name}: {estimate(each)}{lead}", flush=True)
+
+
+@functools.cache
+def _synonyms() -> dict[str, dict[str, str]]:
+    with pathlib.Path(__file__).with_name("coco_synonyms.tsv").open() as file:
+        return {row["label"]: row for row in csv.DictReader(file, delimiter="\t")}
+
+
+def unseen_labels() -> list[str]:
+    """The LaSO paper's sixteen."""
+    lines = pathlib.Path(__file__).with_name("coco_related.tsv").read_text().splitlines()
+    return [line.split("\t")[0] for line in lines]
+
+
+def main(_: list[str]) -> None:
+    labels, split = sources.read_examples(_INPUT.value, ReadOptions(images=_IMAGES.value))
+    extractor = Extractor(text.SIGLIP)
+    found = extractor.features(split.images, patches=True).refuse_unreadable()
+    index = Index(found.images, found.features.vectors, extractor=extractor)
+    bench = Bench(index, found.features, labels, split.labels == PRESENT)
+    print(f"{len(index):,} images")
+    bench.word_pairs()
+    bench.intersections(labels, "all labels")
+    bench.intersections(unseen_labels(), "16 labels, in the vocabulary")
+    index.vocabulary = without(unseen_labels())
+    bench.intersections(unseen_labels(), "the same 16 unseen")
+
+
+if __name__ == "__main__":
+    flags.mark_flag_as_required("input")
+    app.run(main)

@@ -1,0 +1,180 @@
+"""Made-up SigLIP features: an image is named after its things, and a thing is its word's direction."""
+
+import itertools
+import os
+
+import numpy as np
+import pytest
+
+import laso_tf
+from laso_tf.backbones import text
+from laso_tf.backbones.extractor import Extractor
+from laso_tf.backbones.store import FeatureStore
+from laso_tf.data import sources
+from laso_tf.data.refs import digest_of
+from laso_tf.features import unit
+from laso_tf.learning import guesses
+from laso_tf.operators.expressions import parse
+from laso_tf.searching import index as indexes
+from laso_tf.searching import vocabulary
+from laso_tf.searching.index import Index
+from laso_tf.searching.queries import explain
+from laso_tf.tagging.record import Label
+from laso_tf.tagging.tagger import Learned, Tagger
+from tests.examples import laso
+
+THINGS = "lion sushi cage frisbee violin pizza tractor tulip igloo anchor lipstick windmill crab".split()
+SCENES = [things for size in (1, 2) for things in itertools.combinations(THINGS, size)]
+
+
+def direction(word):
+    known = vocabulary.load()
+    return known.directions[known.words.index(word)]
+
+
+@pytest.fixture(scope="module")
+def world(tmp_path_factory):
+    folder, store = tmp_path_factory.mktemp("photos"), FeatureStore(tmp_path_factory.mktemp("store"))
+    rng, key = np.random.default_rng(0), Extractor(text.SIGLIP, store).key
+    for things in SCENES:
+        name = "_".join(things)
+        (folder / f"{name}.jpg").write_text(name)
+        cells = unit(rng.normal(size=(10, 768)))
+        cells[0] = cells[0] / 2 + 0.2 * sum(map(direction, things))
+        cells[1 : 1 + len(things)] += [0.5 * direction(thing) for thing in things]
+        store.put(key, {digest_of(name.encode()): {"vector": unit(cells[0]), "patches": unit(cells[1:])}})
+    return folder, store
+
+
+@pytest.fixture(autouse=True)
+def words(monkeypatch):
+    monkeypatch.setattr(text, "directions", lambda names, _: np.array([direction(name) for name, _ in names]))
+
+
+def found(world, query, **options):
+    matches = laso_tf.search(query, world[0], store=world[1], **options)
+    return [os.path.basename(match.image)[:-4] for match in matches]
+
+
+@pytest.mark.parametrize(
+    ("query", "best"),
+    [
+        ("{lion} + {cage}", "lion_cage"),
+        ("{lion} | {cage}", "lion_cage"),
+        ("lion.jpg + {pizza}", "lion_pizza"),
+        ("{lion} + {cage} + {sushi} - {sushi}", "lion_cage"),
+    ],
+)
+def test_a_union_finds_what_shows_both(world, query, best):
+    assert found(world, query, top=1) == [best]
+
+
+@pytest.mark.parametrize(
+    "query",
+    ["{lion} - {cage}", "lion_cage.jpg - {cage}", "{lion} - cage.jpg", "lion.jpg - ({cage} + {crab})"],
+)
+def test_a_subtraction_leaves_out(world, query):
+    assert all("lion" in name and "cage" not in name for name in found(world, query, top=8))
+
+
+def test_an_intersection_finds_and_names_what_both_show(world):
+    query = "lion_cage.jpg & sushi_cage.jpg"
+    assert all("cage" in name for name in found(world, query))
+    assert explain(query, world[0], store=world[1])[0] == "cage"
+    assert explain(f"lion_cage.jpg - ({query})", world[0], store=world[1])[0] == "lion"
+    assert "cage" not in explain("lion_cage.jpg - {cage}", world[0], store=world[1])
+
+
+def test_a_probability_cuts_off_instead_of_a_count(world):
+    assert set(found(world, "{crab}", min_probability=0.5)) == {"_".join(s) for s in SCENES if "crab" in s}
+    assert len(found(world, "{crab}", min_probability=0.5, top=3)) == 3
+
+
+def test_a_label_is_a_term_and_a_persons_word_stands(world):
+    learned = Learned(Label("1", "Leo"), guesses.scorer(direction("lion")).scaled(20, -22))
+    tagger = Tagger(text.SIGLIP, [learned], {"1": {digest_of(b"lion"): False, digest_of(b"crab"): True}})
+    lions = {"_".join(things) for things in SCENES if "lion" in things}
+    assert set(found(world, "{leo}", tagger=tagger, min_probability=0.5)) == lions - {"lion"} | {"crab"}
+    assert found(world, "{Leo} + {pizza}", tagger=tagger, top=1) == ["lion_pizza"]
+
+
+@pytest.mark.parametrize(
+    ("query", "options", "message"),
+    [
+        ("{lion} & {cage}", {}, r"write `\+`"),
+        ("lion.jpg & (sushi.jpg - {cage})", {}, r"write `\+`"),
+        ("lion", {}, r"neither a file.*\{lion\}"),
+        ("loin.jpg - {cage}", {}, "neither a file"),
+        ("{lion} - {lion}", {}, "Nothing is left"),
+        ("lion.jpg", {"min_probability": 0.5}, "Only words"),
+        ("{lion}", {"top": 0}, "at least one"),
+        ("{lion}", {"backbone": laso_tf.Backbone("dinov2_small")}, "knows no words"),
+    ],
+)
+def test_refusals(world, query, options, message):
+    with pytest.raises(laso_tf.UserError, match=message):
+        found(world, query, **options)
+
+
+def test_images_in_memory(world):
+    images = [b"sushi", b"lion_cage", b"lion", b"crab"]
+    assert laso_tf.search(b"lion", images, store=world[1], top=1)[0].row == 1
+    matches = laso_tf.search("a - {cage}", images, examples={"a": b"lion_cage"}, store=world[1])
+    assert (matches[0].row, matches[0].image) == (2, "<image 2>")
+
+
+@pytest.fixture
+def grown(world, monkeypatch):
+    """Filled seven at a time, with shortlists so short that every stage is used."""
+    monkeypatch.setattr(indexes, "BY_REGIONS", 40)
+    monkeypatch.setattr(indexes, "EXACTLY", 12)
+    extractor, images = Extractor(text.SIGLIP, world[1]), sources.list_images(world[0])
+    index = Index.empty(extractor)
+    for start in range(0, len(images), 7):
+        chunk = extractor.features(images[start : start + 7], patches=True)
+        index.add(chunk.images, chunk.features)
+        assert index.search(index.query(parse("{lion}"), {}), 1)
+    return index
+
+
+@pytest.mark.parametrize("typed", ["{lion}", "{lion} + {cage}", "a", "a - {cage}", "a & b"])
+def test_a_growing_index_agrees_with_an_exact_search(grown, typed):
+    query = grown.query(parse(typed), {"a": grown.features([1]), "b": grown.features([2])})
+    quick, exact = (grown.search(query, 1, [1, 2], exact=exact)[0] for exact in (False, True))
+    assert (quick.row, quick.score) == (exact.row, pytest.approx(exact.score, abs=1e-5))
+
+
+def test_rough_logits_follow_the_exact_ones(grown):
+    detector = guesses.scorer(direction("lion"))
+    exact = grown.logits(detector)[:, 0]
+    for rows in None, range(len(grown)):
+        assert np.corrcoef(grown.rough_logits(detector, rows)[:, 0], exact)[0, 1] > 0.9
+
+
+def test_more_and_less_steer_words(grown):
+    rows = {os.path.basename(image.name)[:-4]: row for row, image in enumerate(grown.images)}
+    query = grown.query(parse("{lion}"), {})
+    steered = grown.steered(query, more=[rows["pizza"]])
+    assert grown.search(steered, 1)[0].row == rows["lion_pizza"]
+    assert grown.explain(steered)[:2] == ["lion", "pizza"]
+    best = grown.search(query, 1)[0].row
+    assert grown.search(grown.steered(query, less=[best]), 1)[0].row != best
+
+
+def test_the_vocabulary_has_a_vector_for_each_of_its_words():
+    known = vocabulary.load()
+    assert known.directions.shape == (len(known.words), 768)
+    assert known.meant(direction("dog")).argmax() == known.words.index("dog")
+    assert direction("dog") @ direction("puppy") > 0.4 > direction("dog") @ direction("turquoise")
+
+
+def test_the_command_explains_with_no_folder(world):
+    query = f"--query={world[0]}/lion_cage.jpg & {world[0]}/sushi_cage.jpg"
+    assert laso("search", "--explain", query, f"--cache_dir={world[1].folder}").stdout.startswith("cage")
+
+
+@pytest.mark.real
+def test_the_shipped_vectors_are_those_of_the_words():
+    known = vocabulary.load()
+    vectors = text.encode([f"a photo of a {word}." for word in known.words[::700]], FeatureStore())
+    assert np.allclose(vocabulary.vectors()[::700], vectors, atol=0.02)
