@@ -14,7 +14,7 @@ from laso_tf.backbones.extractor import Extractor
 from laso_tf.data.refs import ImageRef
 from laso_tf.errors import UserError
 from laso_tf.features import Features, unit
-from laso_tf.learning import guesses
+from laso_tf.learning import constants, guesses
 from laso_tf.learning.detectors import Detectors, cosines
 from laso_tf.learning.sample import Sample
 from laso_tf.operators import expressions
@@ -137,9 +137,9 @@ class Index:
         return Features(vectors, patches)
 
     def sample(self) -> Sample | None:
-        """Of the images, whatever their order. It is drawn again when they have grown by half."""
+        """Of the images, whatever their order, if there are enough. It is drawn again when they have grown by half."""
         count, sample = self._sampled
-        if self._count > 1.5 * count:
+        if self._count > max(1.5 * count, constants.MIN_SAMPLE - 1):
             count = self._count
             rows = heapq.nsmallest(SAMPLE, range(count), lambda row: self.images[row].digest or "")
             sample = Sample.owning(self.features(rows))
