@@ -81,8 +81,8 @@ class Index:
         self._rows: dict[str | None, list[int]] = {}
         self._note_rows(0)
         self._signs: tuple[Signs, Signs] | None = None
-        self._norms: np.ndarray | None = None
-        self._capacity = 0
+        self._norms: np.ndarray | None = None  # Each vector's length, and that from the centre when it came.
+        self._lengths, self._capacity = np.zeros(0), 0
         self._sampled: tuple[int, Sample | None] = 0, None
         self.vocabulary = vocabulary.load() if extractor and extractor.backbone.reads_text else None
 
@@ -208,12 +208,20 @@ class Index:
         ]
 
     def cosines(self, direction: np.ndarray | None, rows: np.ndarray | range | None = None) -> np.ndarray:
-        """(rows,) of the vectors, from their centre, with a unit direction. With none they are 0."""
+        """(rows,) of the vectors, from their centre, with a unit direction. With none they are 0.
+
+        A `range` of rows starts at 0.
+        """
         rows = range(self._count) if rows is None else rows
         if direction is None:
             return np.zeros(len(rows), np.float32)
         centre = self._centre()
-        return self._by_chunks(rows, lambda vectors: cosines(vectors - centre, direction[:, None]))[:, 0]
+        if not isinstance(rows, range):
+            return self._by_chunks(rows, lambda vectors: cosines(vectors - centre, direction[:, None]))[:, 0]
+        if len(lengths := self._lengths) != len(rows):
+            lengths = self._by_chunks(rows, lambda vectors: np.linalg.norm(vectors - centre, axis=1)) + 1e-9
+            self._lengths = lengths
+        return (self._vectors[: len(rows)] @ direction - centre @ direction) / lengths
 
     def logits(self, detectors: Detectors, rows: Sequence[int] | np.ndarray | None = None) -> np.ndarray:
         """(rows, labels) exactly, of all images by default. Patches are read from the store."""

@@ -7,6 +7,8 @@ import numpy as np
 from laso_tf.backbones import engines
 
 _PLANES = 3  # Bits a weight. They keep about 94% of the weights' variance.
+# Signs keep 2/π of a normal value's variance. Without this, products would come out too small by both shares.
+_UNSHRINK = np.pi / 2 / 0.94
 _CELLS_AT_ONCE = 1 << 14
 _CELLS_FOR_SPREAD = 4096
 
@@ -48,7 +50,7 @@ class Signs:
             self._means.append(mean)
         centred = values - self._means[-1]
         bits = _packed(centred > 0).transpose(0, 2, 1)
-        sizes = np.abs(centred, out=centred) @ np.full(width, 1 / width, np.float32)
+        sizes = np.abs(centred, out=centred) @ np.full(width, _UNSHRINK / width, np.float32)
         periods = np.full(count, len(self._means) - 1, np.uint8)
         self._bits = placed(self._bits, self._count, bits, self._capacity)
         self._sizes = placed(self._sizes, self._count, sizes, self._capacity)
