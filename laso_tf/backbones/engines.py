@@ -89,7 +89,7 @@ def kept(engine: str, backbone: Network, cache_folder: str) -> Engine:
     """`load`, which takes seconds, but only once in a process for each of the few networks that it used last."""
     with _kept_lock:
         name = key(engine, backbone), cache_folder
-        _kept[name] = _kept.pop(name, None) or load(engine, backbone, cache_folder)
+        _kept[name] = _kept.pop(name) if name in _kept else load(engine, backbone, cache_folder)
         for oldest in list(_kept)[:-_MOST_KEPT]:
             del _kept[oldest]
         return _kept[name]

@@ -59,7 +59,8 @@ class Detectors:
     @classmethod
     def of(cls, vector: np.ndarray, patch: np.ndarray, bias: float) -> "Detectors":
         """One label's, from (d,) and (channels,) weights."""
-        return cls(*(np.asarray(part, np.float32)[..., None] for part in (vector, patch, bias)))
+        columns = [np.asarray(part, np.float32)[..., None] for part in (vector, patch, bias)]
+        return cls(columns[0], columns[1], columns[2])
 
     @classmethod
     def never(cls) -> "Detectors":

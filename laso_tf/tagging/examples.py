@@ -84,7 +84,7 @@ def _of_mapping(examples: Mapping[str, Images | Mapping[Any, bool | None]], opti
         for some, word in given.items() if isinstance(given, Mapping) else [(given, True)]:
             if word not in (True, False, None):
                 raise UserError(
-                    f"{word!r} is no answer for {some}. Give True, False, or None to withdraw one."
+                    f"{word!r} is no answer for {some!s}. Give True, False, or None to withdraw one."
                 )
             images += (listed := list_photos(some))
             said += [(column, WITHDRAWN if word is None else YES if word else NO, is_list)] * len(listed)

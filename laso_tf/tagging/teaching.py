@@ -127,7 +127,7 @@ def teach(
             if words is not None and words != label.description:
                 record.put(action, label.id, description=words)
         fitting.keep_features(record, extractor, [*told.images, *recovered])
-        notes = _say(record, action, told, origin and Origin(origin), None if is_move else before)
+        notes = _say(record, action, told, Origin(origin) if origin else None, None if is_move else before)
         join_sample(record, action, sample, extractor)
         fitter = Fitter(chosen, store)
         fitter.refit(record)
@@ -235,7 +235,7 @@ def _recover(digests: set[str], images: Sequence[ImageRef], extractor: Extractor
     pairs = zip(images, extractor.store.digests(images), strict=True)
     present = {
         digest: dataclasses.replace(image, digest=digest) for image, digest in pairs if digest in digests
-    }  # type: ignore[arg-type]
+    }
     stored = extractor.store.get(extractor.key, digests, ["vector"])
     wanted = {**{digest: ImageRef("", "", digest=digest) for digest in stored}, **present}
     return extractor.features(list(wanted.values())).images
