@@ -9,7 +9,7 @@ import numpy as np
 import scipy.special
 
 from laso_tf.backbones import text
-from laso_tf.backbones.backbone import Backbone
+from laso_tf.backbones.extractor import Extractor
 from laso_tf.errors import UserError
 from laso_tf.features import Features, unit
 from laso_tf.learning import guesses
@@ -186,9 +186,9 @@ def check(expression: Expression) -> None:
     expressions.evaluate(expression, lambda term: isinstance(term, Words), has_words)
 
 
-def need_words(backbone: Backbone | None, work: str) -> None:
-    if not (backbone and backbone.reads_text):
-        name = f"The backbone {backbone.name}" if backbone else "An index with no extractor"
+def need_words(extractor: Extractor | None, work: str) -> None:
+    if not (extractor and extractor.backbone.reads_text):
+        name = f"The backbone {extractor.backbone.name}" if extractor else "An index with no extractor"
         raise UserError(f"{name} knows no words, so it cannot {work}. Use {text.SIGLIP.name}, the default.")
 
 

@@ -42,7 +42,7 @@ class Match:
 
     Attributes:
         row: its place in the index.
-        score: a probability for words, a likeness of about 1 at most for images, or the product of the two.
+        score: how well it meets the words, from 0 to 1, or its likeness to the images, or the one times the other.
         probability: that it shows what the query's words ask for; 1 if there are none.
     """
 
@@ -131,8 +131,9 @@ class Index:
         found = self.extractor.features([self.images[row] for row in rows], patches=True)
         if not found.bad:
             return Features(vectors, found.features.patches)
-        shape = found.refuse_unreadable() if not found.images else found.features.patches.shape[1:]
-        patches = np.zeros((len(vectors), *shape), np.float32)
+        if not found.images:
+            found.refuse_unreadable()
+        patches = np.zeros((len(vectors), *found.features.patches.shape[1:]), np.float32)
         patches[found.rows] = found.features.patches
         return Features(vectors, patches)
 
@@ -173,7 +174,7 @@ class Index:
 
     def explain(self, query: Query, count: int = 5) -> list[str]:
         """In words, what a query holds, the plainest first. Only a backbone that knows words can say."""
-        need_words(self.extractor and self.extractor.backbone, "explain a query")
+        need_words(self.extractor, "explain a query")
         assert self.vocabulary
         found = [condition.name for condition in query.wanted]
         if query.look is not None and query.things is not None and query.look.any():
@@ -286,7 +287,7 @@ class Index:
     def _condition(self, words: str, tagger: "Tagger | None") -> Condition:
         if tagger and (label := label_of(tagger, words)):
             return Condition(label.name, tagger[label.name].detector, said=tagger.words.get(label.id, {}))
-        need_words(self.extractor and self.extractor.backbone, f"search for {{{words}}}")
+        need_words(self.extractor, f"search for {{{words}}}")
         assert self.extractor
         direction = text.directions([(words, "")], self.extractor.store)[0]
         return Condition(words, guesses.named(direction, self.sample()), direction)

@@ -112,7 +112,7 @@ class Searcher:
         said = dict.fromkeys(words for query in queries for words in expressions.words(query))
         self._words = [words for words in said if not label_of(tagger, words)]
         for words in self._words:
-            algebra.need_words(self._extractor.backbone, f"search for {{{words}}}")
+            algebra.need_words(self._extractor, f"search for {{{words}}}")
             if tagger:
                 progress.note(f"The tagger has no label {words!r}, so it is read as plain words.")
         self._listed = sources.list_images(images)
@@ -150,7 +150,7 @@ class Searcher:
         return answers
 
     def explanations(self, top: int) -> list[list[str]]:
-        algebra.need_words(self._extractor.backbone, "explain a query")
+        algebra.need_words(self._extractor, "explain a query")
         index, features = Index.empty(self._extractor), self._own()[1]
         return [index.explain(index.query(each, features, self._tagger), top) for each in self._queries]
 

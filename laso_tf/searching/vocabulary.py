@@ -34,7 +34,7 @@ class Vocabulary:
     bars: np.ndarray
 
     def only(self, kept: Sequence[bool] | np.ndarray) -> "Vocabulary":
-        places = np.flatnonzero(kept)
+        places = np.flatnonzero(kept).tolist()
         return Vocabulary([self.words[at] for at in places], self.directions[places], self.bars[places])
 
     def scores(self, images: Features) -> np.ndarray:

@@ -23,7 +23,21 @@ from laso_tf.tagging.record import Label
 from laso_tf.tagging.tagger import Learned, Tagger
 from tests.examples import laso
 
-THINGS = "lion sushi cage frisbee violin pizza tractor tulip igloo anchor lipstick windmill crab".split()
+THINGS = [
+    "lion",
+    "sushi",
+    "cage",
+    "frisbee",
+    "violin",
+    "pizza",
+    "tractor",
+    "tulip",
+    "igloo",
+    "anchor",
+    "lipstick",
+    "windmill",
+    "crab",
+]
 SCENES = [things for size in (1, 2) for things in itertools.combinations(THINGS, size)]
 
 
