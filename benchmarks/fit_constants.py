@@ -116,7 +116,10 @@ def fit_naming(practices):
             scores = practice.test.logits(detector)[:, 0]
             with_it, without = Scores.of(scores[truth]), Scores.of(scores[~truth])
             for rate, size, weight in FOLDERS:
-                rate = truth.mean() if rate is None else rate
+                if (
+                    rate is None
+                ):  # Few labels are as common as `person`, but nearly everyone asks for that one.
+                    rate, weight = truth.mean(), weight * (50 if practice.labels[column] == "person" else 1)
                 count = rng.binomial(size, rate)
                 drawn = np.r_[rng.choice(scores[truth], count), rng.choice(scores[~truth], size - count)]
                 folders.append((drawn, with_it, without, rate, weight * NAME_WEIGHTS[practice.name]))

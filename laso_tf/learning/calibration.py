@@ -85,7 +85,6 @@ class Posterior:
         slopes, middles, weights: (calibrations,); the weights sum to 1.
         chances: (calibrations, bins): each one's probabilities of `scores`.
         evidence: the log-likelihood of the statements, over all calibrations.
-        has_failed: whether enough examples show that the scores miss the label.
     """
 
     scores: Scores
@@ -94,7 +93,6 @@ class Posterior:
     weights: np.ndarray
     chances: np.ndarray
     evidence: float = 0.0
-    has_failed: bool = False
 
     @classmethod
     def certain(cls, scores: Scores) -> "Posterior":
@@ -109,7 +107,6 @@ class Posterior:
 
     def decision(self, least: float) -> tuple[float, float, float]:
         """The probability threshold, under `line`, of the highest expected F1; that F1; and its deviation."""
-        least = constants.FAILED_THRESHOLD if self.has_failed else least
         (slope, middle), shares = self.line, self.scores.shares
         found = (self.chances * shares).cumsum(axis=1)
         f1 = 2 * found / (shares.cumsum() + found[:, -1:] + 1e-12)
@@ -140,20 +137,16 @@ def weigh(scores: Scores, held_out: np.ndarray, observed: Observed, prior: Prior
     belief = (1 + ((odds - prior.rate[0]) / prior.rate[1]) ** 2 / 4) ** -2.5 * np.abs(
         np.gradient(odds, axis=1)
     )
-    clear, yes, weights = clarity(chances, scores.shares), observed.yes, observed.weights
-    if not observed.has_noes:
-        # A steep line parts even a bell curve cleanly. With no noes to bear it out, only what goes beyond counts.
+    clear, yes = clarity(chances, scores.shares), observed.yes
+    if not observed.has_noes and prior.rate[0] < constants.COMMON:
+        # A steep line parts even a bell curve cleanly. Unless noes or the name bear that out, only the rest counts.
         clear = clear - clarity(chances_of(scores.bell), scores.shares)
     belief = (belief + 1e-12) * np.exp(prior.clarity * clear - _SLOPES**2 / 2)
-    is_example = yes & observed.drawn
-    # Examples that score below most images show a detector that fails, and not a label that most images have.
-    fails = is_example.any() and (values > held_out[is_example, None]).mean(axis=0) @ scores.shares > 0.5
-    weights = np.where(is_example & fails, 0, weights)
 
     right = _sigmoid(np.where(yes, slopes[..., None], -slopes[..., None]) * (held_out - middles[..., None]))
     usual = np.where(observed.drawn, np.where(yes, rates[..., None], 1 - rates[..., None]), 1)
     slips = np.where(observed.drawn, constants.SLIPS, constants.SLIPS / 2).astype(np.float32)
-    likelihoods = (np.log(slips + (1 - slips) * right / usual) @ weights).astype(np.float64)
+    likelihoods = (np.log(slips + (1 - slips) * right / usual) @ observed.weights).astype(np.float64)
     joint = belief / belief.sum() * np.exp(likelihoods - likelihoods.max()) + 1e-300
     return Posterior(
         scores,
@@ -162,7 +155,6 @@ def weigh(scores: Scores, held_out: np.ndarray, observed: Observed, prior: Prior
         joint.ravel() / joint.sum(),
         chances.reshape(joint.size, -1),
         float(np.log(joint.sum()) + likelihoods.max()),
-        bool(fails and is_example.sum() >= constants.ENOUGH_TO_CHECK),
     )
 
 

@@ -37,11 +37,11 @@ class Naming(NamedTuple):
     """
 
     log_slope: float = 2.24
-    slope_by_top: float = -0.47
-    middle: float = 0.49
-    middle_by_low: float = 0.63
-    usual: float = -3.44
-    log_weight: float = 0.21
+    slope_by_top: float = -0.55
+    middle: float = 0.43
+    middle_by_low: float = 0.39
+    usual: float = -3.94
+    log_weight: float = -0.59
     gain: float = 0.69
     blind_slope: float = 6.0
     blind_middle: float = 0.92
@@ -119,12 +119,13 @@ class Range(NamedTuple):
 
 
 WEIGHING = Weighing()
-NAMED_RANGE = Range(0.0, 0.33, 0.48, 0.76)
-TAUGHT_RANGE = Range(-0.1, 0.98, 0.21, 0.88)
+NAMED_RANGE = Range(0.0, 0.38, 0.65, 0.55)
+TAUGHT_RANGE = Range(-0.06, 0.85, 0.21, 0.85)
 # So that the least unlikely images are not tagged for want of better. With no yes, the label may not occur at all.
 LEAST_THRESHOLD, LEAST_UNSHOWN_THRESHOLD = 0.12, 0.2
 # With no sample: the threshold, and what stands for a guess's clarity.
 BLIND_THRESHOLD, BLIND_ODDS = 0.35, 2.0
+COMMON = -1.9  # The logit of the expected rate from which a label counts as common.
 FAILED_THRESHOLD = 0.5  # Where the examples, each left out, score below most images.
 ENOUGH_TO_CHECK = 3  # Yeses, for saying that, and how many of them would have been found.
 

@@ -187,9 +187,16 @@ def judge(
         odds += weighing.odds_by_clarity * (made.guessed_clarity - 0.2) * shares
         odds += weighing.odds_by_ranks * min(made.guessed_ranks, constants.MOST_SUPPORT) * (shares > 0)
         mixture = scipy.special.softmax(odds + weighing.sharpness * evidence)
+    trust, examples = _trust(mixture, shares), (made.held_out @ mixture)[yes & observed.drawn]
+    is_vouched = trust > 0.5 or (len(shares) > 1 and made.guessed_rate > constants.COMMON)
+    if not is_vouched and len(examples) and (examples[:, None] < made.others @ mixture).mean() > 0.5:
+        # With no name to say otherwise, examples that score below most images show a detector that fails, and not
+        # a label that most images have.
+        observed = dataclasses.replace(observed, weights=observed.weights * ~(yes & observed.drawn))
+        least = constants.FAILED_THRESHOLD if len(examples) >= constants.ENOUGH_TO_CHECK else least
     posterior = weighed(mixture)
     (slope, middle), (threshold, f1, deviation) = posterior.line, posterior.decision(least)
-    return Verdict(slope * mixture, -slope * middle, _trust(mixture, shares), threshold, f1, deviation)
+    return Verdict(slope * mixture, -slope * middle, trust, threshold, f1, deviation)
 
 
 def _trust(mixture: np.ndarray, shares: np.ndarray) -> float:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import scipy.stats
+import scipy.special
 
 from laso_tf import storage
 from laso_tf.errors import UserError
@@ -34,7 +34,8 @@ class Estimate:
         if count < 2:
             return cls(float(np.mean(samples)), None)
         return cls(
-            float(np.mean(samples)), float(scipy.stats.t.ppf(0.975, count - 1) * scipy.stats.sem(samples))
+            float(np.mean(samples)),
+            float(scipy.special.stdtrit(count - 1, 0.975) * np.std(samples, ddof=1) / count**0.5),
         )
 
     @classmethod
@@ -42,7 +43,7 @@ class Estimate:
         """From the value on all the data, followed by its values with each group left out in turn."""
         groups = len(values) - 1
         error = np.sqrt((groups - 1) * np.var(values[1:]))
-        return cls(float(values[0]), float(scipy.stats.t.ppf(0.975, groups - 1) * error))
+        return cls(float(values[0]), float(scipy.special.stdtrit(groups - 1, 0.975) * error))
 
     def row(self, metric: str, method: str, **keys: Any) -> Row:
         return {"metric": metric, "method": method, **keys, "value": self.value, "ci95": self.ci95}
