@@ -116,13 +116,12 @@ def fit_naming(practices):
             scores = practice.test.logits(detector)[:, 0]
             with_it, without = Scores.of(scores[truth]), Scores.of(scores[~truth])
             for rate, size, weight in FOLDERS:
-                if (
-                    rate is None
-                ):  # Few labels are as common as `person`, but nearly everyone asks for that one.
-                    rate, weight = truth.mean(), weight * (50 if practice.labels[column] == "person" else 1)
+                # Few labels are as common as `person`, but nearly everyone asks for it. Only a sample can show that.
+                stress = 50 if rate is None and practice.labels[column] == "person" else 1
+                rate = truth.mean() if rate is None else rate
                 count = rng.binomial(size, rate)
                 drawn = np.r_[rng.choice(scores[truth], count), rng.choice(scores[~truth], size - count)]
-                folders.append((drawn, with_it, without, rate, weight * NAME_WEIGHTS[practice.name]))
+                folders.append((drawn, with_it, without, rate, weight * NAME_WEIGHTS[practice.name], stress))
 
     def cost(slope, middle, threshold, with_it, without, rate):
         """Less F1, smoothed; or, where the label is absent, the share that is tagged. Log-loss keeps the slope true."""
@@ -141,17 +140,17 @@ def fit_naming(practices):
 
     def with_sample(naming):
         total = 0
-        for drawn, *truth, weight in folders:
+        for drawn, *truth, weight, stress in folders:
             slope, middle = guesses.line(drawn, naming)
             threshold = Posterior.certain(Scores.of(slope * (drawn - middle))).decision(
                 constants.LEAST_UNSHOWN_THRESHOLD
             )[0]
-            total += weight * cost(slope, middle, threshold, *truth)
+            total += stress * weight * cost(slope, middle, threshold, *truth)
         return total / len(folders)
 
     def blind(naming):
         line = naming.blind_slope, naming.blind_middle, constants.BLIND_THRESHOLD
-        return np.mean([weight * cost(*line, *truth) for _, *truth, weight in folders])
+        return np.mean([weight * cost(*line, *truth) for _, *truth, weight, _ in folders])
 
     naming = search(with_sample, constants.NAMING, NAME_STEPS, 2)
     print(search(blind, naming, {"blind_slope": 0.5, "blind_middle": 0.02}, 2))
