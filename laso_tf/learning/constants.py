@@ -24,7 +24,7 @@ REGION_WEIGHT = 3.0
 CONTEXT_SHARE, CONTEXT_RIDGE, CONTEXT_WEIGHT, CONTEXT_IMAGES = 0.04, 0.03, 0.6, 300
 # A backbone that knows no words copies SigLIP's scores of regions and of images, by ridge regression.
 COPY_SHRINKAGE, COPY_RIDGE = 0.2, 0.003
-COPY_SHARPNESS = 2.0  # Of its attention to its own best patches, in the images that SigLIP tags.
+COPY_FOCUS = 0.7  # What its best patches in the images that SigLIP tags add to that.
 COPY_VECTOR_WEIGHT = 0.4  # Of the whole image's score, against the best patch's 1.
 
 

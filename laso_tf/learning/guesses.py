@@ -84,10 +84,9 @@ def copied(detector: Detectors, teacher: Sample, student: Sample) -> Detectors:
     if len(patch) and len(detector.patch):
         cells = _resampled(detector.cells(teacher.images)[..., 0], images.patches.shape[1])
         patch = student.patch_direction(cells - cells.min())
-        attention = scipy.special.softmax(
-            constants.COPY_SHARPNESS * _standard(images.patches @ patch), axis=1
-        )
-        patch += student.patch_direction(attention * chances[:, None] ** 2)
+        # In the images that the teacher tags, the patches that both point to are the thing itself.
+        attention = scipy.special.softmax(_standard(cells) + _standard(images.patches @ patch), axis=1)
+        patch += constants.COPY_FOCUS * student.patch_direction(attention * chances[:, None] ** 2)
         patch /= (images.patches @ patch).max(axis=1).std() + 1e-9
     copy = Detectors.of(vector, patch, 0)
     scores = student.logits(copy)[:, 0].astype(np.float64)
