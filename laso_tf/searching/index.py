@@ -29,8 +29,8 @@ if TYPE_CHECKING:
     from laso_tf.tagging.tagger import Tagger
 
 SAMPLE = 1000
-BY_REGIONS = 25_000  # At most so many images have their regions' signs compared, for one detector.
-EXACTLY = 500  # So many, beyond those asked for, are read from the store and scored exactly.
+BY_REGIONS = 15_000  # At most so many images have their regions' signs compared, for one detector.
+EXACTLY = 150  # So many, beyond those asked for, are read from the store and scored exactly.
 _CHUNK, _FOR_A_LINE = 128, 300
 _TOLD_OF = 8  # Of the images that were liked, so many of the last are put in words.
 _CERTAIN = 40.0  # The log-odds of what a person said.
