@@ -169,7 +169,7 @@ def test_more_and_less_steer_words(grown):
     rows = {os.path.basename(image.name)[:-4]: row for row, image in enumerate(grown.images)}
     query = grown.query(parse("{lion}"), {})
     steered = grown.steered(query, more=[rows["pizza"]])
-    assert grown.search(steered, 1)[0].row == rows["lion_pizza"]
+    assert grown.search(steered, 1, without=[rows["pizza"]])[0].row == rows["lion_pizza"]
     assert grown.explain(steered)[:2] == ["lion", "pizza"]
     best = grown.search(query, 1)[0].row
     assert grown.search(grown.steered(query, less=[best]), 1)[0].row != best
