@@ -26,6 +26,7 @@ __all__ = [
     "UserError",
     "ask",
     "edit",
+    "explain",
     "keras_model",
     "load",
     "search",
@@ -44,6 +45,7 @@ _MODULES = {
     "Tags": "tagging.stream",
     "ask": "tagging.asking",
     "edit": "tagging.editing",
+    "explain": "searching.queries",
     "keras_model": "serving.keras_tagger",
     "load": "tagging.folder",
     "search": "searching.queries",
@@ -56,7 +58,7 @@ if TYPE_CHECKING:
     from laso_tf.backbones.backbone import Backbone
     from laso_tf.data.options import ReadOptions
     from laso_tf.searching.index import Match
-    from laso_tf.searching.queries import search
+    from laso_tf.searching.queries import explain, search
     from laso_tf.serving.keras_tagger import keras_model
     from laso_tf.tagging.asking import ask
     from laso_tf.tagging.batches import BatchTagger

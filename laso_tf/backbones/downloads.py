@@ -16,7 +16,7 @@ PINS = {
         "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2",
         {
             WEIGHTS: "612923381c76ec5a9bed335d1c48827e3f2e506ac31b044b63b2031fadee6a0b",
-            "tokenizer.json": "cb9140fae3ac5122c972d37adf83e1248471a38147ad76f8215c8872c6fd8322",
+            "tokenizer.model": "61a7b147390c64585d6c3543dd6fc636906c9af3865a5548f27f31aee1d4c8e2",
         },
     ),
     "facebook/dinov2-small": (

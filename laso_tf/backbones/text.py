@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 import safetensors
-import tokenizers
+import sentencepiece
 
 from laso_tf import progress
 from laso_tf.backbones import engines, quantization
@@ -91,7 +91,10 @@ def _run(engine: engines.Engine, rows: np.ndarray) -> np.ndarray:
 
 def _token_rows(texts: Sequence[str]) -> np.ndarray:
     """(texts, 64, 768). The table takes 790 MB, and only the rows of these tokens are read."""
-    ids = np.array([_tokenizer().encode(text.encode(errors="replace").decode()).ids for text in texts])
+    ids = np.zeros((len(texts), TOKENS), int)  # A text ends with the end token, and is padded with 0.
+    for row, text in zip(ids, texts, strict=True):
+        tokens = _tokenizer().encode(text.encode(errors="replace").decode())[: TOKENS - 1]
+        row[: len(tokens) + 1] = [*tokens, _tokenizer().eos_id()]
     distinct, places = np.unique(ids, return_inverse=True)
     with safetensors.safe_open(_weights(), "numpy") as file:
         table = file.get_slice(TOKEN_TABLE)
@@ -105,10 +108,9 @@ def _weights() -> str:
 
 
 @functools.cache
-def _tokenizer() -> tokenizers.CompiledTokenizer:
-    """Its file has it add the end token and pad to 64."""
+def _tokenizer() -> sentencepiece.SentencePieceProcessor:
+    """It gives the tokens of the repository's tokenizer.json, which takes twenty times as long to load."""
     assert SIGLIP.architecture.hub
-    path = download(SIGLIP.architecture.hub[0], "tokenizer.json")
-    tokenizer = tokenizers.Tokenizer.from_file(path)
-    tokenizer.truncation = tokenizers.Truncation(TOKENS)
-    return tokenizer.compile()
+    return sentencepiece.SentencePieceProcessor(
+        model_file=download(SIGLIP.architecture.hub[0], "tokenizer.model")
+    )
