@@ -88,9 +88,6 @@ class Fitter:
     def reads_names(self, record: Record) -> bool:
         return self._shared(record).names != "ignore"
 
-    def sample(self, record: Record) -> Sample | None:
-        return self._sample(record, self.backbone, self._shared(record).sample)
-
     def lesson(self, record: Record, label: Label) -> tuple[list[str], Lesson]:
         """What the label would be fitted on now, and the digest of each of the lesson's images."""
         shared = self._shared(record)
@@ -105,8 +102,7 @@ class Fitter:
         """Brings the fits of the labels with these ids, or of all, up to the record."""
         for label, make in self.pending(record, labels):
             make().write(record, fit_key(label.id))
-        shared = self._shared(record)
-        if labels is None and record.facts(FAMILIAR) != shared.digest:
+        if labels is None and record.facts(FAMILIAR) != (shared := self._shared(record)).digest:
             arrays = {}
             if shared.sample:
                 seen = Familiarity.of(record.features(self.backbone.identity, shared.sample, False).vectors)

@@ -68,8 +68,7 @@ def snapshot(record: Record, path: str) -> Tagger:
 @contextlib.contextmanager
 def reading(path: str) -> Iterator[Record]:
     """The record at one moment. It takes no lock and writes nothing, so the folder may be read-only."""
-    if not is_tagger(path):
-        raise UserError(f"{path} is not a tagger: it has no {MANIFEST}. Make one with `laso teach`.")
+    _require(path)
     record = _migrated(path) or Record(os.path.join(path, RECORD))
     with contextlib.closing(record), record.transaction(write=False):
         yield record
@@ -82,8 +81,8 @@ def changing(path: str, backbone: Backbone | None = None) -> Iterator[Record]:
     With a `backbone`, a tagger is made if there is none. Call `Fitter.refit` before the end.
     """
     check_output(path)
-    if not (backbone or is_tagger(path)):
-        raise UserError(f"{path} is not a tagger: it has no {MANIFEST}. Make one with `laso teach`.")
+    if not backbone:
+        _require(path)
     file = os.path.join(path, RECORD)
     with storage.locked(path, wait=True):
         # A first record is made in memory, so that no reader or crash meets half of one.
@@ -127,6 +126,11 @@ def copy(source: str, path: str) -> None:
                 record.copy_to(file.name)
             with changing(path) as new:
                 _absorb(new, edits)
+
+
+def _require(path: str) -> None:
+    if not is_tagger(path):
+        raise UserError(f"{path} is not a tagger: it has no {MANIFEST}. Make one with `laso teach`.")
 
 
 def _migrated(path: str) -> Record | None:

@@ -21,11 +21,11 @@ from laso_tf.backbones.store import FeatureStore
 from laso_tf.data.labels import ABSENT, PRESENT, UNKNOWN
 from laso_tf.errors import UserError
 from laso_tf.features import Features
-from laso_tf.learning.detectors import Detectors, Projection
+from laso_tf.learning.detectors import Detectors
 from laso_tf.learning.lessons import Origin, Quality
 from laso_tf.tagging import fitting
 from laso_tf.tagging.record import TAGGER, Answer, Arrays, Label, Record
-from laso_tf.tagging.tagger import PROJECTIONS, Learned, fit_key
+from laso_tf.tagging.tagger import PROJECTIONS, Learned, fit_key, format1_projections
 
 _JOURNAL = "answers.sqlite"
 _FILES = re.compile(r"(model|examples|background)-[0-9a-f]{16}\.npz|answers\.sqlite|(tagger|label)\.lock")
@@ -172,10 +172,7 @@ def _learned(
 ) -> Learned:
     """With the threshold that format 1 fitted, which is the entry's own unless a person changed that."""
     vector, patch, bias = (model[f"detectors.{part}"][..., [column]] for part in ("vector", "patch", "bias"))
-    measures = [
-        Projection(projections[f"{part}_centre"], projections[f"{part}_matrix"], np.ones(1, bool))
-        for part in ("vector", "patch")
-    ]
+    measures = format1_projections(projections)
     detector = Detectors(measures[0].matrix @ vector, measures[1].matrix @ patch, bias, *measures)
     told, chances, fitted = entry["quality"], np.zeros(0), _BLIND_THRESHOLD
     if background:

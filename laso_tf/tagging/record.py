@@ -344,7 +344,9 @@ class Record:
         return result
 
     def drop_features(self, digests: Iterable[str]) -> None:
-        self._db.executemany("DELETE FROM features WHERE digest = ?", [(digest,) for digest in digests])
+        """In one pass, since no index begins with the digest."""
+        query = "DELETE FROM features WHERE digest IN (SELECT value FROM json_each(?))"
+        self._db.execute(query, (json.dumps(list(digests)),))
 
     # What is worked out from the rest: facts that JSON can hold, and arrays
 

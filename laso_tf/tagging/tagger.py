@@ -72,10 +72,7 @@ class Learned:
         if not (facts := record.facts(key)):
             return cls(label)
         arrays, told = record.arrays(key), facts["quality"]
-        measures = [
-            Projection(projections[f"{part}_centre"], projections[f"{part}_matrix"], np.ones(1, bool))
-            for part in (("vector", "patch") if facts["projected"] else ())
-        ]
+        measures = format1_projections(projections) if facts["projected"] else []
         detector = Detectors(arrays["vector"], arrays["patch"], arrays["bias"], *measures)
         f1 = told["f1_range"] and tuple(told["f1_range"])
         quality = Quality(
@@ -83,6 +80,14 @@ class Learned:
         )
         chances = arrays["chances"].astype(np.float64)
         return cls(label, detector, facts["threshold"], quality, facts["inputs"], chances, facts["doubts"])
+
+
+def format1_projections(arrays: records.Arrays) -> list[Projection]:
+    """Of one label's vector and of its patch, from the arrays stored under `PROJECTIONS`."""
+    return [
+        Projection(arrays[f"{part}_centre"], arrays[f"{part}_matrix"], np.ones(1, bool))
+        for part in ("vector", "patch")
+    ]
 
 
 def fit_key(label: str) -> str:
