@@ -42,14 +42,14 @@ def new_labels(name, labelled):
     return NEW[name].split(",") if name in NEW else labelled.names
 
 
-def load(folder, name, training):
+def load(folder, name, training, whole=False):
     """A collection's training images, in a fixed random order, or its evaluation images."""
     folder = pathlib.Path(folder)
     names, shown = {"coco": _coco, "celeba": _celeba}.get(name, _domain)(folder, name, training)
     files = list(shown)
     if training and name in TRAINING_IMAGES:
         random.Random(0).shuffle(files)
-        files = files[: TRAINING_IMAGES[name]]
+        files = files if whole else files[: TRAINING_IMAGES[name]]
     return Labelled(
         names, list(map(str, files)), np.array([[n in shown[file] for n in names] for file in files])
     )

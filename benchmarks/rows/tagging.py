@@ -12,7 +12,7 @@ from PIL import Image
 
 import laso_tf
 import processes
-from laso_tf.backbones import engines, store
+from laso_tf.backbones import conversion, engines, store
 from laso_tf.backbones.backbone import Backbone
 from laso_tf.backbones.extractor import Extractor
 from laso_tf.data import sources
@@ -124,7 +124,8 @@ def _tagging(tagger_folder: str, folder: pathlib.Path) -> Round:
 
 def _bare_openvino(backbone: Backbone, count: int) -> Round:
     """With OpenVINO's own settings for throughput, on images that are decoded already."""
-    ov, model = engines.import_openvino(), engines.converted(backbone, store.default_folder())
+    ov = conversion.import_openvino()
+    model = pathlib.Path(engines.converted("openvino", backbone, store.default_folder()), conversion.WHOLE)
     requests = ov.AsyncInferQueue(ov.Core().compile_model(model, "CPU", {"PERFORMANCE_HINT": "THROUGHPUT"}))
     pixels = np.random.default_rng(0).integers(256, size=(count, 1, *backbone.blank.shape), dtype=np.uint8)
 

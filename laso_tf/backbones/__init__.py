@@ -2,4 +2,4 @@
 
 # The store's settings are here so that launchers can declare them without loading NumPy.
 DEFAULT_MAX_GB = 20.0
-ENGINES = ("auto", "openvino", "tensorflow")
+ENGINES = ("auto", "int8", "openvino", "tensorflow")

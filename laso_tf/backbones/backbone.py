@@ -30,6 +30,7 @@ class Architecture:
         signed: whether its features can be negative.
         has_patches: whether it gives `patches`.
         has_text: whether its pretrained vector and patches lie in the space of `backbones.text`.
+        has_eight_bits: whether its pretrained weights have been measured under the engine `int8`.
         hub: the repository and the file of its pretrained weights, in `downloads.PINS`.
         version: of its code. Raise it when the same weights give other features, so that none stored is used.
     """
@@ -40,6 +41,7 @@ class Architecture:
     signed: bool = False
     has_patches: bool = False
     has_text: bool = False
+    has_eight_bits: bool = False
     hub: tuple[str, str] | None = None
     version: int = 1
 
@@ -51,6 +53,7 @@ ARCHITECTURES = {
         signed=True,
         has_patches=True,
         has_text=True,
+        has_eight_bits=True,
         hub=("google/siglip2-base-patch16-224", WEIGHTS),
     ),
     "dinov2_small": Architecture(
@@ -120,6 +123,10 @@ class Backbone:
     @property
     def is_from_hub(self) -> bool:
         return self.is_public and self.architecture.hub is not None
+
+    @property
+    def has_eight_bits(self) -> bool:
+        return self.is_public and self.architecture.has_eight_bits
 
     @functools.cached_property
     def identity(self) -> str:

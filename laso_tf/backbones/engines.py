@@ -6,15 +6,14 @@ import os
 import pathlib
 import queue
 import sys
-import tempfile
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol, TypeVar
 
-import google_crc32c
 import numpy as np
 
-from laso_tf import progress, quiet, storage
+from laso_tf import progress, quiet
+from laso_tf.backbones import conversion
 from laso_tf.backbones.store import rounded
 from laso_tf.data.images import BadImage
 from laso_tf.errors import UserError
@@ -23,7 +22,6 @@ Item = TypeVar("Item")
 Result = dict[str, np.ndarray] | str
 """The backbone's outputs for one image, as the store keeps them, or the reason why there are none."""
 _LARGEST = 60_000  # Float16 ends at 65,504.
-_XML, _BIN, _CHECKSUM = "model.xml", "model.bin", "crc32c"
 _NVIDIA_DRIVERS = ("/dev/nvidiactl", "/usr/lib/wsl/lib/libcuda.so.1")
 _OTHER_DRIVERS = ("/dev/dxg", "/dev/kfd")
 
@@ -43,6 +41,10 @@ class Network(Protocol):
     def version(self) -> int: ...
     @property
     def is_from_hub(self) -> bool: ...
+    @property
+    def has_eight_bits(self) -> bool:
+        """Whether the engine `int8` has been measured on it. `build` then gives a Keras model."""
+
     def build(self) -> Any: ...
 
 
@@ -67,13 +69,22 @@ def callers() -> int:
 
 
 def choose(engine: str, backbone: Network) -> str:
-    """Resolves `auto`: OpenVINO for the hub's weights, which it is measured on, unless there is a GPU."""
-    installed = importlib.util.find_spec("openvino") is not None
-    if engine == "openvino" and not installed:
-        raise UserError("OpenVINO is not installed. Install it, or pass --engine=tensorflow.")
-    if engine != "auto":
-        return engine
-    return "openvino" if installed and backbone.is_from_hub and not has_gpu() else "tensorflow"
+    """Resolves `auto` to the fastest engine that is known to suit. With no 8-bit form, `int8` is `openvino`."""
+    installed = all(map(importlib.util.find_spec, ("openvino", "onnxruntime")))
+    if engine in ("openvino", "int8") and not installed:
+        raise UserError(
+            "OpenVINO and ONNX Runtime are not both installed. Install them, or pass --engine=tensorflow."
+        )
+    if engine == "auto":
+        if not (installed and backbone.is_from_hub and not has_gpu()):
+            return "tensorflow"
+        engine = "int8" if backbone.has_eight_bits and not _has_bfloat16() else "openvino"
+    return "openvino" if engine == "int8" and not backbone.has_eight_bits else engine
+
+
+@functools.cache
+def _has_bfloat16() -> bool:
+    return "BF16" in conversion.import_openvino().Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
 
 
 def key(engine: str, backbone: Network) -> str:
@@ -82,7 +93,12 @@ def key(engine: str, backbone: Network) -> str:
 
 
 def load(engine: str, backbone: Network, cache_folder: str) -> Engine:
-    return OpenVinoEngine(backbone, cache_folder) if engine == "openvino" else TensorFlowEngine(backbone)
+    if engine == "tensorflow":
+        return TensorFlowEngine(backbone)
+    folder = converted(engine, backbone, cache_folder)
+    return (
+        EightBitEngine(folder) if engine == "int8" else OpenVinoEngine(os.path.join(folder, conversion.WHOLE))
+    )
 
 
 def kept(engine: str, backbone: Network, cache_folder: str) -> Engine:
@@ -148,7 +164,7 @@ class TensorFlowEngine:
         has_gpu()  # For its note.
         for device in tf.config.list_logical_devices("GPU") or tf.config.list_logical_devices("CPU")[:1]:
             with tf.device(device.name):
-                self._idle.put((device.name, _trace(backbone, None)))
+                self._idle.put((device.name, conversion.traced(backbone.build(), backbone.blank, None)))
 
     def __call__(self, pixels: np.ndarray) -> dict[str, np.ndarray]:
         import tensorflow as tf
@@ -166,16 +182,14 @@ class OpenVinoEngine:
 
     batch_size = 1
 
-    def __init__(self, backbone: Network, cache_folder: str) -> None:
-        ov = import_openvino()
-        path = converted(backbone, cache_folder)
+    def __init__(self, path: str) -> None:
         settings = {"NUM_STREAMS": cores(), "INFERENCE_NUM_THREADS": cores(), "ENABLE_CPU_PINNING": False}
-        compiled = ov.Core().compile_model(path, "CPU", settings)
+        compiled = conversion.import_openvino().Core().compile_model(path, "CPU", settings)
         self._idle: queue.SimpleQueue[Any] = queue.SimpleQueue()
         for _ in range(callers()):
             self._idle.put(compiled.create_infer_request())
         # OpenVINO's bindings can deadlock when two threads make the process's first call at once.
-        self(backbone.blank[None])
+        self(np.zeros(compiled.input().shape, compiled.input().element_type.to_dtype()))
 
     def __call__(self, pixels: np.ndarray) -> dict[str, np.ndarray]:
         request = self._idle.get()
@@ -185,88 +199,35 @@ class OpenVinoEngine:
             self._idle.put(request)
 
 
-def import_openvino() -> Any:
-    """OpenVINO without its converter tool, which sends usage statistics as soon as it is imported."""
-    sys.modules.setdefault("openvino.tools.ovc", None)  # type: ignore[arg-type]
-    import openvino
+class EightBitEngine:
+    """Most of a transformer in ONNX Runtime, whose integer products are twice as fast as OpenVINO's with AVX2."""
 
-    return openvino
+    batch_size = 1
 
+    def __init__(self, folder: str) -> None:
+        runtime = conversion.import_onnxruntime()
+        options = runtime.SessionOptions()
+        options.intra_op_num_threads = 1
+        self._blocks = runtime.InferenceSession(
+            os.path.join(folder, conversion.BLOCKS), options, ["CPUExecutionProvider"]
+        )
+        self._before = OpenVinoEngine(os.path.join(folder, conversion.BEFORE))
+        self._after = OpenVinoEngine(os.path.join(folder, conversion.AFTER))
+        self._cores = threading.Semaphore(cores())
 
-def _trace(backbone: Network, batch: int | None) -> Any:
-    import tensorflow as tf
-
-    model, spec = backbone.build(), tf.TensorSpec([batch, *backbone.blank.shape], backbone.blank.dtype)
-
-    def forward(pixels: tf.Tensor) -> dict[str, tf.Tensor]:
-        return model(tf.cast(pixels, tf.float32))
-
-    return tf.function(forward, autograph=False).get_concrete_function(spec)
-
-
-def converted(backbone: Network, cache_folder: str) -> str:
-    """The path of the backbone in OpenVINO's format, which is made if it is missing or fails its checksum."""
-    release = import_openvino().__version__.split("-")[0]
-    folder = os.path.join(cache_folder, f"{key('openvino', backbone)}-{release}")
-    if not _is_whole(folder):
-        with storage.locked(folder, wait=True):
-            if not _is_whole(folder):
-                why = "its earlier form was damaged" if os.path.exists(folder) else "this is done once"
-                progress.note(f"Preparing {backbone.name} for this machine; {why}.")
-                with storage.replacing_folder(folder, marker=_CHECKSUM) as new:
-                    import_openvino().save_model(_convert(backbone), os.path.join(new, _XML), False)
-                    storage.write_bytes(os.path.join(new, _CHECKSUM), _checksum(new))
-                # The first release kept a model as a pair of loose files.
-                for old in pathlib.Path(cache_folder).glob(f"{backbone.identity}-20??.*.[xb][mi][ln]"):
-                    old.unlink(missing_ok=True)
-    return os.path.join(folder, _XML)
+    def __call__(self, pixels: np.ndarray) -> dict[str, np.ndarray]:
+        with self._cores:
+            return self._after(self._blocks.run(None, self._before(pixels))[0])
 
 
-def _is_whole(folder: str) -> bool:
-    try:
-        return storage.read_bytes(os.path.join(folder, _CHECKSUM)) == _checksum(folder)
-    except FileNotFoundError:
-        return False
+def converted(engine: str, backbone: Network, cache_folder: str) -> str:
+    """The folder that holds the network for `openvino` or `int8`."""
+    write = conversion.write_eight_bits if engine == "int8" else conversion.write_whole
 
+    def fill(folder: str) -> None:
+        write(backbone.build(), backbone.blank, folder)
+        # The first release kept a model as a pair of loose files.
+        for old in pathlib.Path(cache_folder).glob(f"{backbone.identity}-20??.*.[xb][mi][ln]"):
+            old.unlink(missing_ok=True)
 
-def _checksum(folder: str) -> bytes:
-    checksum = google_crc32c.Checksum()
-    for name in (_XML, _BIN):
-        with open(os.path.join(folder, name), "rb") as file:
-            while block := file.read(1 << 16):
-                checksum.update(block)
-    return bytes(checksum.hexdigest())
-
-
-def _convert(backbone: Network) -> Any:
-    """OpenVINO reads the graph with its weights as inputs, and constants then take their place.
-
-    Freezing the weights into TensorFlow's graph instead would copy them several times over.
-    """
-    quiet.load_tensorflow()
-    import tensorflow as tf
-
-    ov, function = import_openvino(), _trace(backbone, 1)
-    variables = {variable.handle.ref(): variable for variable in function.variables}
-    weights = {
-        inner.name: variables[outer.ref()].numpy() if outer.dtype == tf.resource else outer.numpy()
-        for outer, inner in function.graph.captures
-    }
-    graph = function.graph.as_graph_def()
-    for node in graph.node:
-        if (weight := weights.get(f"{node.name}:0")) is not None:
-            node.attr["dtype"].type = tf.as_dtype(weight.dtype).as_datatype_enum
-            node.attr["shape"].shape.CopyFrom(tf.TensorShape(weight.shape).as_proto())
-    with tempfile.TemporaryDirectory() as folder:
-        path = pathlib.Path(folder, "graph.pb")
-        path.write_bytes(graph.SerializeToString())
-        model = ov.Core().read_model(path)
-    for parameter in model.get_parameters():
-        if (weight := weights.get(parameter.friendly_name)) is not None:
-            parameter.output(0).replace(ov.op.Constant(np.asarray(weight), shared_memory=True).output(0))
-            model.remove_parameter(parameter)
-    names = dict(zip((t.name for t in function.outputs), sorted(function.structured_outputs), strict=True))
-    for port in model.outputs:
-        port.get_tensor().set_names({names[name] for name in port.names if name in names})
-    model.validate_nodes_and_infer_types()
-    return model
+    return conversion.prepared(backbone.name, os.path.join(cache_folder, key(engine, backbone)), fill)

@@ -60,7 +60,7 @@ class FeatureStore:
     Args:
         folder: where it lives; the user's cache folder by default.
         max_gb: past this size, the features used longest ago are dropped.
-        engine: how missing features are computed: `auto`, `openvino` or `tensorflow`.
+        engine: how missing features are computed: `auto`, `int8`, `openvino` or `tensorflow`.
     """
 
     def __init__(self, folder: str | None = None, max_gb: float = DEFAULT_MAX_GB, engine: str = "auto"):

@@ -31,6 +31,7 @@ class _Tower:
     """The text tower as an `engines.Network`."""
 
     name, identity, is_from_hub = "SigLIP's text tower", f"{SIGLIP.identity}-text", True
+    has_eight_bits = False
     version, blank = SIGLIP.version, np.zeros((TOKENS, WIDTH), np.float32)
 
     def build(self) -> Any:

@@ -16,6 +16,7 @@ from tensorflow.core.protobuf import saved_model_pb2
 
 from laso_tf import progress, storage
 from laso_tf.backbones import engines
+from laso_tf.backbones.backbone import ARCHITECTURES, SCRATCH, Backbone
 from laso_tf.backbones.store import FeatureStore
 from laso_tf.data import images
 from laso_tf.errors import UserError
@@ -32,7 +33,7 @@ Row = dict[str, Any]
 class _ExportedBackbone:
     """The model's own backbone as an `engines.Network`, so that serving downloads nothing."""
 
-    function: Any
+    saved: Any
     name: str
     image_size: int
     identity: str
@@ -43,8 +44,17 @@ class _ExportedBackbone:
     def blank(self) -> np.ndarray:
         return np.zeros((self.image_size, self.image_size, 3), np.uint8)
 
+    @property
+    def has_eight_bits(self) -> bool:
+        known = ARCHITECTURES.get(self.name)
+        return bool(known and known.has_eight_bits and known.version == self.version and self.is_from_hub)
+
     def build(self) -> Any:
-        return self.function
+        if not self.has_eight_bits:
+            return self.saved.backbone
+        model = Backbone(self.name, SCRATCH, self.image_size).build()
+        model.set_weights([weight.numpy() for weight in self.saved.weights[: len(model.weights)]])
+        return model
 
 
 class Versions:
@@ -130,7 +140,7 @@ class Servable:
             for name, definition in graph.meta_graphs[0].signature_def.items()
         }
         self._names: dict[str, list[str]] = manifest["names"]
-        backbone = _ExportedBackbone(self._model.backbone, **manifest["backbone"])
+        backbone = _ExportedBackbone(self._model, **manifest["backbone"])
         self._size = backbone.image_size
         self._engine = engines.load(engines.choose(store.engine, backbone), backbone, store.folder)
         self._batcher = Batcher(self._process, self._engine.batch_size, engines.callers(), limits.queue)

@@ -11,13 +11,13 @@ from laso_tf.backbones.store import FeatureStore
 
 pytestmark = pytest.mark.real
 REFERENCE = json.loads(pathlib.Path(__file__).with_name("siglip_reference.json").read_text("utf-8"))
-TOLERANCES = {"tensorflow": 2e-4, "openvino": 1e-2}  # OpenVINO may compute in bfloat16.
+TOLERANCES = {"tensorflow": 2e-4, "openvino": 1e-2, "int8": 2e-2}  # OpenVINO may compute in bfloat16.
 
 
 @pytest.fixture(params=TOLERANCES)
 def store(request):
-    if request.param == "openvino" and engines.choose("auto", text.SIGLIP) != "openvino":
-        pytest.skip("OpenVINO is not the engine on this machine")
+    if request.param != "tensorflow":
+        pytest.importorskip("onnx")
     return FeatureStore(engine=request.param)
 
 

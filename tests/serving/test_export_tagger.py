@@ -25,7 +25,10 @@ def assert_exported_alike(tagger, images, folder):
     outputs = model.signatures["serving_default"](
         images=tf.constant([*(image.read() for image in images), b"junk"])
     )
-    expected = tagger.probabilities(Extractor(tagger.backbone).features(images, patches=True).features)
+    expected, tagged = (
+        tagger.probabilities(Extractor(tagger.backbone, store).features(images, patches=True).features)
+        for store in (FeatureStore(engine="tensorflow"), FeatureStore())
+    )
     assert set(outputs) == {"names", "scores", "present", "error"} and np.ptp(expected) > 0.1
     assert [name.decode() for name in outputs["names"][0].numpy()] == tagger.labels
     np.testing.assert_allclose(outputs["scores"][:-1], expected, atol=0.02)
@@ -34,9 +37,9 @@ def assert_exported_alike(tagger, images, folder):
         outputs["present"][:-1].numpy()[clear], (expected >= tagger.thresholds)[clear]
     )
     assert outputs["error"][-1].numpy() and not outputs["present"][-1].numpy().any()
-    served = Versions(str(folder), FeatureStore(), Limits()).loaded[1]
+    served = Versions(str(folder), FeatureStore(folder.parent / "server"), Limits()).loaded[1]
     rows = served.predict("serving_default", {"images": [image.read() for image in images]})
-    np.testing.assert_allclose([row["scores"] for row in rows], expected, atol=2e-3)
+    np.testing.assert_allclose([row["scores"] for row in rows], tagged, atol=2e-3)
     assert all(score == round(score, 4) for row in rows for score in row["scores"])
 
 

@@ -1,0 +1,97 @@
+import dataclasses
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import keras
+import numpy as np
+import pytest
+
+from laso_tf.backbones import engines, text, transformer
+from laso_tf.backbones.backbone import Backbone
+
+pytest.importorskip("onnx")
+PIXELS = np.random.default_rng(0).integers(256, size=(6, 1, 32, 32, 3), dtype=np.uint8)
+
+
+@dataclasses.dataclass
+class Small:
+    """A transformer of three blocks, with a few channels fifty times larger than the rest, as real ones have."""
+
+    name = identity = "small"
+    version, is_from_hub, has_eight_bits, blank = 1, True, True, PIXELS[0, 0]
+
+    def build(self):
+        keras.utils.set_random_seed(0)
+        images = keras.Input((32, 32, 3))
+        x = keras.layers.Conv2D(128, 8, 8)(keras.layers.Rescaling(1 / 127.5, -1)(images))
+        x = transformer.encoder(keras.layers.Reshape((16, 128))(x), 3, 2, transformer.tanh_gelu)
+        model, rng = keras.Model(images, {"vector": x[:, 0], "patches": x[:, 1:]}), np.random.default_rng(0)
+        for block in range(3):
+            gain = np.where(np.arange(128) % 40, 1, 50)
+            model.get_layer(f"{block}.norm2").set_weights([gain, gain * rng.normal(size=128)])
+            for part in "query", "key", "value", "output", "fc1", "fc2":
+                kernel, bias = (layer := model.get_layer(f"{block}.{part}")).get_weights()
+                kernel /= {"fc1": gain[:, None], "query": 4}.get(part, 1)
+                layer.set_weights([kernel, rng.normal(0, 0.2, bias.shape)])
+        return model
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return str(tmp_path_factory.mktemp("engines"))
+
+
+def test_eight_bits_stay_near_the_network_and_are_the_same_in_any_thread(folder):
+    engine, expected = engines.load("int8", Small(), folder), Small().build()(PIXELS[:, 0])
+    with ThreadPoolExecutor(4) as pool:
+        outputs = list(pool.map(engine, PIXELS))
+    for name, exact in expected.items():
+        error = np.linalg.norm(np.concatenate([each[name] for each in outputs]) - exact) / np.linalg.norm(
+            exact
+        )
+        assert 1e-4 < error < 0.03
+    np.testing.assert_array_equal(engine(PIXELS[3])["patches"], outputs[3]["patches"])
+
+
+def test_damaged_blocks_are_made_again(folder, capsys):
+    expected = engines.load("int8", Small(), folder)(PIXELS[0])["vector"]
+    os.truncate(os.path.join(engines.converted("int8", Small(), folder), "blocks.onnx"), 1000)
+    np.testing.assert_array_equal(engines.load("int8", Small(), folder)(PIXELS[0])["vector"], expected)
+    assert "was damaged" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("asked", "backbone", "has_bfloat16", "chosen"),
+    [
+        ("auto", text.SIGLIP, False, "int8"),
+        ("auto", text.SIGLIP, True, "openvino"),
+        ("int8", text.SIGLIP, True, "int8"),
+        ("openvino", text.SIGLIP, False, "openvino"),
+        ("auto", Backbone("dinov2_small"), False, "openvino"),
+        ("int8", Backbone("siglip2_base", "own.safetensors"), False, "openvino"),
+    ],
+)
+def test_eight_bits_are_chosen_only_where_they_were_measured(
+    asked, backbone, has_bfloat16, chosen, monkeypatch
+):
+    monkeypatch.setattr(engines, "_has_bfloat16", lambda: has_bfloat16)
+    monkeypatch.setattr(engines, "has_gpu", lambda: False)
+    assert engines.choose(asked, backbone) == chosen
+
+
+def test_usage_statistics_are_off_before_onnx_runtime_is_imported():
+    """A stand-in takes its place, so that a failure sends nothing."""
+    program = """
+import os, sys
+class Finder:
+    def find_spec(self, name, *_):
+        if name == "onnxruntime":
+            sys.exit(os.environ.get("ORT_DISABLE_TELEMETRY") != "1")
+sys.meta_path.insert(0, Finder())
+from laso_tf.backbones import eight_bits, engines
+engines.EightBitEngine("")
+"""
+    environment = os.environ | {"ORT_DISABLE_TELEMETRY": "0"}
+    assert subprocess.run([sys.executable, "-c", program], env=environment).returncode == 0
