@@ -44,6 +44,20 @@ def list_images(given: Images) -> list[ImageRef]:
     return found
 
 
+def list_photos(given: Images) -> list[ImageRef]:
+    """As `convert` does, it passes over the videos and the like in a folder."""
+    listed = list_images(given)
+    photos = [i for i in listed if i.digest or listing.has_image_suffix(i.name) or not listing.suffix(i.name)]
+    return photos or listed
+
+
+def is_only_images(path: str) -> bool:
+    """Whether it is an image, or a flat folder of them with nothing that could give them labels."""
+    files = listing.list_files(path) if os.path.isdir(path) else [os.path.basename(path)]
+    others = [file for file in files if "/" in file or (listing.is_text(file) and not file.endswith(".xmp"))]
+    return not others and any(map(listing.has_image_suffix, files))
+
+
 def _each(given: object) -> Iterator[object]:
     if hasattr(given, "__array__"):  # Also tensors, and a table's column of paths.
         array = np.asarray(given)
@@ -94,11 +108,6 @@ class Statements:
     values: np.ndarray
     outright: np.ndarray
     listed: np.ndarray
-
-    @property
-    def lists(self) -> bool:
-        """Whether the source lists labels, rather than answering for each."""
-        return bool(self.listed.any())
 
 
 def read_statements(path: str, options: ReadOptions) -> Statements:

@@ -24,7 +24,7 @@ from laso_tf.runs.run import Run
 from laso_tf.tagging import examples, fitting, folder, teaching
 from laso_tf.tagging import record as records
 from laso_tf.tagging.examples import Told
-from laso_tf.tagging.record import TAGGER, Answer, Label, Record
+from laso_tf.tagging.record import TAGGER, Label, Record
 
 FIRST_IMAGES = 192  # The most whole chunks of the extractor within 200.
 MAX_IMAGES = 1_000_000
@@ -85,10 +85,11 @@ class Workspace:
             action = record.begin("the flags of `laso label`")
             if not request.known_classifiers and record.setting("names") != "ignore":
                 record.put(action, TAGGER, names="ignore")
-            labels = [*_labels(record, action, self._names), *_labels(record, action, self._told.labels)]
+            named, shown = _labels(record, action, self._names), _labels(record, action, self._told.labels)
             fitting.keep_features(record, extractor, found.images)
-            _say_new(record, action, dataclasses.replace(self._told, images=found.images))
-            self.first = next((label.id for label in [*labels, *record.labels()]), None)
+            told = _unsaid(record, shown, dataclasses.replace(self._told, images=found.images))
+            teaching.say(record, action, told, Origin.PICKED, None)
+            self.first = next((label.id for label in [*named, *shown, *record.labels()]), None)
         self._sample(FIRST_IMAGES)
         self.is_ready = True
 
@@ -150,20 +151,10 @@ def _labels(record: Record, action: int, names: Sequence[str]) -> list[Label]:
     return [records.named(known, name) or record.add_labels(action, [name])[0] for name in names]
 
 
-def _say_new(record: Record, action: int, told: Told) -> None:
-    """As `teach` does, but it leaves alone whatever has been said before, which may be a correction."""
-    digests = np.array([str(image.digest) for image in told.images])
-    record.name_images({str(image.digest): image.name for image in told.images})
-    records.check_size(len(record.image_names()), 0)
-    kinds = [
-        (examples.YES, Answer.YES, Origin.PICKED),
-        (examples.NO, Answer.NO, Origin.PICKED),
-        (examples.IMPLIED, Answer.NO, Origin.IMPLIED),
-    ]
-    for label, cells in zip(_labels(record, action, told.labels), told.cells.T, strict=True):
-        for cell, answer, origin in kinds:
-            old = {
-                *record.mentions(label.id),
-                *(record.statements(label.id) if cell == examples.IMPLIED else ()),
-            }
-            record.say(action, label.id, sorted(set(digests[cells == cell].tolist()) - old), answer, origin)
+def _unsaid(record: Record, labels: Sequence[Label], told: Told) -> Told:
+    """Without whatever has been said before, which may be a correction, and under its labels' present names."""
+    cells = np.where(told.cells == examples.WITHDRAWN, examples.SILENT, told.cells)
+    for label, column in zip(labels, cells.T, strict=True):
+        mentioned = record.mentions(label.id)
+        column[[image.digest in mentioned for image in told.images]] = examples.SILENT
+    return Told([label.name for label in labels], told.images, cells)

@@ -49,30 +49,17 @@ def read(examples: Examples, named: Sequence[str], options: ReadOptions, taught:
     """`named` are the labels that the same command names, and `taught` those that the tagger has."""
     if isinstance(examples, Mapping):
         return _of_mapping(examples, options)
-    if not isinstance(examples, str | os.PathLike) or _is_only_images(os.fspath(examples)):
+    if not isinstance(examples, str | os.PathLike) or sources.is_only_images(os.fspath(examples)):
         if len(named) != 1:
             source = examples if isinstance(examples, str | os.PathLike) else "The list of examples"
             raise UserError(f"{source} gives no image a label. Give one --name for what the images show.")
-        return Told.alike(named, list_photos(examples), YES)
+        return Told.alike(named, sources.list_photos(examples), YES)
     return _of_annotations(os.fspath(examples), named, options, taught)
 
 
 def of_sidecars(tagger: Tagger, images: Images) -> Told:
     """A keyword of ours that was deleted is a no, and one of a label's name that a person added is a yes."""
     return _of_mapping(sidecars.edits(tagger, sources.list_images(images)), ReadOptions())
-
-
-def list_photos(images: Images) -> list[ImageRef]:
-    """As `convert` does, it passes over the videos and the like in a folder."""
-    listed = sources.list_images(images)
-    photos = [i for i in listed if i.digest or listing.has_image_suffix(i.name) or not listing.suffix(i.name)]
-    return photos or listed
-
-
-def _is_only_images(path: str) -> bool:
-    files = listing.list_files(path) if os.path.isdir(path) else [os.path.basename(path)]
-    others = [file for file in files if "/" in file or (listing.is_text(file) and not file.endswith(".xmp"))]
-    return not others and any(map(listing.has_image_suffix, files))
 
 
 def _of_mapping(examples: Mapping[str, Images | Mapping[Any, bool | None]], options: ReadOptions) -> Told:
@@ -86,7 +73,7 @@ def _of_mapping(examples: Mapping[str, Images | Mapping[Any, bool | None]], opti
                 raise UserError(
                     f"{word!r} is no answer for {some!s}. Give True, False, or None to withdraw one."
                 )
-            images += (listed := list_photos(some))
+            images += (listed := sources.list_photos(some))
             said += [(column, WITHDRAWN if word is None else YES if word else NO, is_list)] * len(listed)
     records.check_size(0, len(examples))
     cells = np.zeros((len(images), len(examples)), np.int8)

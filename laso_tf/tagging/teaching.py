@@ -102,7 +102,7 @@ def teach(
     extractor = Extractor(chosen, store)
     told = _checked(told, extractor)
     if subtract is not None:
-        told = _with_negatives(told, list(described), reader.list_photos(subtract), extractor)
+        told = _with_negatives(told, list(described), sources.list_photos(subtract), extractor)
     if path is not None and old:
         with folder.reading(path) as record:
             names_now = names or record.setting("names", NAME_USES[0])
@@ -127,7 +127,7 @@ def teach(
             if words is not None and words != label.description:
                 record.put(action, label.id, description=words)
         fitting.keep_features(record, extractor, [*told.images, *recovered])
-        notes = _say(record, action, told, Origin(origin) if origin else None, None if is_move else before)
+        notes = say(record, action, told, Origin(origin) if origin else None, None if is_move else before)
         join_sample(record, action, sample, extractor)
         fitter = Fitter(chosen, store)
         fitter.refit(record)
@@ -253,7 +253,7 @@ def _training_images(run: Run) -> list[ImageRef]:
     return images
 
 
-def _say(record: Record, action: int, told: Told, origin: Origin | None, before: Tagger | None) -> list[str]:
+def say(record: Record, action: int, told: Told, origin: Origin | None, before: Tagger | None) -> list[str]:
     """Adds what is new to the record. Gives a note if a list left out a label that a person had confirmed."""
     digests = np.array([str(image.digest) for image in told.images])
     record.name_images({str(image.digest): image.name for image in told.images})

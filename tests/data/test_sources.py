@@ -95,7 +95,7 @@ def test_statements_tell_what_was_said_from_what_was_left_out(
     add_images(tmp_path, "a.jpg", "b.jpg")
     read = read_statements(str(write(tmp_path / "labels.csv", text)), ReadOptions())
     assert (read.labels, read.values.tolist(), read.outright.tolist()) == (labels, values, outright)
-    assert read.lists == lists
+    assert read.listed.any() == lists
 
 
 def test_statements_keep_each_images_split(tmp_path):
