@@ -2,12 +2,9 @@
 
 python benchmarks/search_quality.py --input=coco/annotations/instances_val2017.json --images=coco/val2017
 
-Intervals are 95%, from resampling the labels: queries that share one are not independent. coco_synonyms.tsv,
-which is model-written, says which words of the vocabulary count as a label, and which are kinds of it.
+Intervals are 95%, from resampling the labels: queries that share one are not independent.
 """
 
-import csv
-import functools
 import itertools
 import pathlib
 from collections.abc import Mapping, Sequence
@@ -16,7 +13,7 @@ import numpy as np
 from absl import app, flags
 
 from laso_tf import progress
-from laso_tf.backbones import text
+from laso_tf.backbones import text, vocabulary
 from laso_tf.backbones.extractor import Extractor
 from laso_tf.data import sources
 from laso_tf.data.labels import PRESENT
@@ -26,7 +23,6 @@ from laso_tf.features import Features, unit
 from laso_tf.learning.detectors import Detectors
 from laso_tf.learning.sample import Sample
 from laso_tf.operators.expressions import Operation, Words
-from laso_tf.searching import vocabulary
 from laso_tf.searching.algebra import Query
 from laso_tf.searching.index import Index
 
@@ -34,19 +30,6 @@ _INPUT = flags.DEFINE_string("input", None, "COCO's annotations, or a dataset ma
 _IMAGES = flags.DEFINE_string("images", None, "The folder of the images.")
 _PAIRS = flags.DEFINE_integer("pairs", 10, "Pairs of images for each label.")
 _ENOUGH = 20  # Images that a label needs; a pair of labels needs half as many.
-
-
-def words_for(label: str, kinds: bool) -> set[str]:
-    """The label and its synonyms, and perhaps the kinds of it."""
-    row = _synonyms().get(label, {})
-    return {label, *row.get("synonyms", "").split(", "), *(row.get("kinds", "").split(", ") if kinds else ())}
-
-
-def without(labels: Sequence[str]) -> vocabulary.Vocabulary:
-    """The vocabulary less these labels, their synonyms and kinds, and every phrase that holds a name."""
-    names = {name for label in labels for name in words_for(label, kinds=False) if name}
-    gone, whole = {word for label in labels for word in words_for(label, kinds=True)}, vocabulary.load()
-    return whole.only([w not in gone and not any(f" {n} " in f" {w} " for n in names) for w in whole.words])
 
 
 class Bench:
@@ -117,7 +100,7 @@ class Bench:
         nearest = np.argsort(-(vectors[a] + vectors[b]) @ known.directions.T)[:, :5]
         said["the words nearest to a + b"] = [[known.words[word] for word in row] for row in nearest]
         for kinds in (False, True) if self.index.vocabulary is known else ():
-            right = [words_for(self.labels[label], kinds) for label in shared]
+            right = [vocabulary.words_for(self.labels[label], kinds) for label in shared]
             named = {
                 k: np.array([bool(r & {*w}) for r, w in zip(right, v, strict=True)]) for k, v in said.items()
             }
@@ -156,12 +139,6 @@ def _print(title: str, values: Mapping[str, np.ndarray], labels: np.ndarray) -> 
         print(f"  {name}: {estimate(each)}{lead}", flush=True)
 
 
-@functools.cache
-def _synonyms() -> dict[str, dict[str, str]]:
-    with pathlib.Path(__file__).with_name("coco_synonyms.tsv").open() as file:
-        return {row["label"]: row for row in csv.DictReader(file, delimiter="\t")}
-
-
 def unseen_labels() -> list[str]:
     """The LaSO paper's sixteen."""
     lines = pathlib.Path(__file__).with_name("coco_related.tsv").read_text().splitlines()
@@ -178,7 +155,7 @@ def main(_: list[str]) -> None:
     bench.word_pairs()
     bench.intersections(labels, "all labels")
     bench.intersections(unseen_labels(), "16 labels, in the vocabulary")
-    index.vocabulary = without(unseen_labels())
+    index.vocabulary = vocabulary.load().without(unseen_labels())
     bench.intersections(unseen_labels(), "the same 16 unseen")
 
 

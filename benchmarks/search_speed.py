@@ -39,13 +39,28 @@ _IMAGES = flags.DEFINE_string("images", None, "A folder of a thousand photos or 
 _STORED = flags.DEFINE_integer("stored", 10_000, "Images for the whole command.")
 _INDEXED = flags.DEFINE_integer("indexed", 1_000_000, "Images for the index.")
 _ROUNDS = flags.DEFINE_integer("rounds", 3, "How often each command is run.")
-_WORDS = ["dog", "pizza", "train", "clock", "bottle", "tie", "bench", "laptop", "umbrella", "kite"]
+# The index's shortlists were sized on other queries than these.
+_WORDS = (
+    "zebra,cake,motorcycle,sink,book,hat,fence,tree,skateboard,couch,sandwich,mirror,tower,sheep,wave,lamp"
+)
+_PAIRS = "cow + mountain,person + skis,bed + lamp,truck + snow,bird - water,pizza - person,train - bridge,cat - bed"
 QUERIES = {
-    "one word": [f"{{{word}}}" for word in _WORDS],
-    "two words": ["{dog} + {frisbee}", "{cat} + {laptop}", "{horse} - {person}", "{bus} - {car}"],
-    "images": ["0", "1", "2", "3 | 4", "5 - 6"],
-    "images and words": ["7 - {person}", "8 + {dog}"],
-    "intersections": ["9 & 10", "11 & 12", "13 - (14 & 15)"],
+    "one word": [f"{{{word}}}" for word in _WORDS.split(",")],
+    "two words": ["{{{}}} {} {{{}}}".format(*pair.split()) for pair in _PAIRS.split(",")],
+    "images": [*map(str, range(20, 28)), "28 | 29", "30 | 31", "32 - 33", "34 - 35"],
+    "images and words": [
+        "36 - {car}",
+        "37 - {grass}",
+        "38 - {table}",
+        "39 + {hat}",
+        "40 + {snow}",
+        "41 + {cat}",
+    ],
+    "intersections": [
+        *(f"{row} & {row + 1}" for row in range(42, 54, 2)),
+        "54 - (55 & 56)",
+        "57 - (58 & 59)",
+    ],
 }
 _CHUNK, _KEPT = 64, 40
 
@@ -138,26 +153,32 @@ def exact_ten(index: Index, query: Query, logits: np.ndarray) -> set[int]:
     return set(rows[np.argsort(-scores)[:10]].tolist())
 
 
-def measure(index: Index, query: Query, exact: set[int]) -> tuple[float, float, float]:
+def measure(index: Index, typed: str, query: Query, exact: set[int]) -> tuple[float, float, float]:
+    """The time includes making the query, from words that have been read before."""
+    expression = expressions.parse(typed)
+    named = {name: index.features([int(name)]) for name in expressions.names(expression)}
+    index.query(expression, named)
     index.search(query, 10)
     start, cpu = time.perf_counter(), time.process_time()
+    index.query(expression, named)
     found = {match.row for match in index.search(query, 10)}
     return time.perf_counter() - start, time.process_time() - cpu, len(found & exact) / 10
 
 
 def made_queries(real: Index) -> dict[str, Query]:
     """From the real images, so that they are known before any is generated."""
-    named = {str(row): real.features([row]) for row in range(16)}
+    named = {str(row): real.features([row]) for row in range(20, 60)}
     return {typed: real.query(expressions.parse(typed), named) for each in QUERIES.values() for typed in each}
 
 
 def report(index: Index, queries: Mapping[str, Query], exact: Mapping[str, set[int]]) -> None:
     for kind, each in QUERIES.items():
-        measures = np.array([measure(index, queries[typed], exact[typed]) for typed in each])
+        measures = np.array([measure(index, typed, queries[typed], exact[typed]) for typed in each])
         seconds, cpu = np.median(measures[:, :2], axis=0)
         print(
-            f"{kind}: {1000 * seconds:.0f} ms, {1000 * cpu:.0f} ms of CPU; {measures[:, 2].mean():.0%} of the "
-            f"exact first ten, and all ten in {(measures[:, 2] == 1).sum()} of {len(each)} queries",
+            f"{kind}: {1000 * seconds:.0f} ms, {1000 * measures[:, 0].max():.0f} at most, {1000 * cpu:.0f} of CPU; "
+            f"{measures[:, 2].mean():.0%} of the exact first ten, "
+            f"and all ten in {(measures[:, 2] == 1).sum()} of {len(each)} queries",
             flush=True,
         )
     print(f"peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9:.1f} GB")

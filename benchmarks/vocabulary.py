@@ -1,4 +1,4 @@
-"""Makes laso_tf/searching/vocabulary.npy from vocabulary.txt, a model-written list of words by topic.
+"""Makes laso_tf/backbones/vocabulary.npy from vocabulary.txt, a model-written list of words by topic.
 
 python benchmarks/vocabulary.py
 """
@@ -7,9 +7,8 @@ import pathlib
 
 import numpy as np
 
-from laso_tf.backbones import quantization, text
+from laso_tf.backbones import quantization, text, vocabulary
 from laso_tf.backbones.store import FeatureStore
-from laso_tf.searching import vocabulary
 
 if __name__ == "__main__":
     vectors = text.encode([f"a photo of a {word}." for word in vocabulary.listed()], FeatureStore())

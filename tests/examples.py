@@ -26,6 +26,9 @@ def config(**changes):
     return dataclasses.replace(FROZEN, **changes)
 
 
+UNANNOTATED = config(annotation=False, operator="dictionary", concept_weight=1.0, concepts=24)
+
+
 def flags_of(config):
     values = dataclasses.asdict(config) | {"unseen": ",".join(config.unseen)}
     return [f"--{name}={value}" for name, value in values.items()]

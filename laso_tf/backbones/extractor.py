@@ -102,11 +102,6 @@ class Extractor:
         """(images, d) float32. Every image must be readable."""
         return self.features(images).refuse_unreadable().features.vectors
 
-    def patches(self, images: Sequence[ImageRef]) -> np.ndarray:
-        """(images, cells, channels) float32. For a backbone with no patches, the vector is the one cell."""
-        features = self.features(images, patches=True).refuse_unreadable().features
-        return features.patches if self.backbone.architecture.has_patches else features.vectors[:, None]
-
     def features(
         self,
         images: Sequence[ImageRef],

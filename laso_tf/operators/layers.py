@@ -31,7 +31,7 @@ class Operators(keras.layers.Layer):
     """Not 0 in a family that adds a penalty to `losses` in training, so that the penalty is logged."""
 
     def adapt(self, features: np.ndarray, detectors: np.ndarray) -> None:
-        """Lets a family start from frozen (n, d) features and the (d, labels) kernel of their classifier."""
+        """Lets a family start from frozen (n, d) features and the (d, k) kernel of linear detectors."""
 
     def compute_output_shape(self, a_shape: Any, b_shape: Any) -> Any:
         return a_shape

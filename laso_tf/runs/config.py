@@ -36,7 +36,15 @@ class RunConfig:
         "and some seen labels stand in for them.",
     )
 
-    operator: str = _flag("hybrid", "The operators' form.", ("hybrid", "encoder_decoder", "residual", "mlp"))
+    annotation: bool = _flag(
+        True,
+        "With --noannotation the operators learn from the concept loss, on all training images, and labels "
+        "only score them.",
+    )
+
+    operator: str = _flag(
+        "hybrid", "The operators' form.", ("hybrid", "dictionary", "encoder_decoder", "residual", "mlp")
+    )
     width: int = _flag(256, "Units in the operators' hidden layers.", low=1, high=65536)
     subtraction_width: int = _flag(0, "The same for the subtraction MLP; 0 takes --width.", high=65536)
     depth: int = _flag(2, "Hidden blocks in an MLP.", low=1, high=16)
@@ -50,6 +58,9 @@ class RunConfig:
     retrieval_weight: float = _flag(5.0, "Weight of the loss on what results retrieve from their batch.")
     concept_weight: float = _flag(0.0, "Weight of the loss on label-free concepts (frozen backbones).")
     concepts: int = _flag(512, "How many concepts that loss uses.", low=2, high=65536)
+    unseen_words: bool = _flag(
+        False, "Let the words among them include the unseen labels and their synonyms."
+    )
 
     classifier_epochs: int = _flag(0, "In joint training, first epochs that train the classifier alone.")
     epochs: int = _flag(6, "Epochs that train the operators.", low=1)
@@ -85,6 +96,14 @@ class RunConfig:
             )
         if self.concept_weight and self.joint:
             raise UserError("Concepts are found in frozen features. With --joint, pass --concept_weight=0.")
+        if not (self.annotation or self.concept_weight):
+            raise UserError(
+                "With --noannotation, only concepts teach the operators. Give a --concept_weight."
+            )
+        if self.operator == "dictionary" and self.joint:
+            raise UserError(
+                "A dictionary is found in frozen features. With --joint, choose another --operator."
+            )
         if self.features and (self.joint or self.concept_weight):
             raise UserError(
                 "--features takes the place of a backbone, which --joint and --concept_weight need."

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from laso_tf.data.labels import OPERATIONS
 from laso_tf.operators import forms
+from laso_tf.operators.dictionary import DictionaryOperators
 from laso_tf.operators.layers import (
     EncoderDecoderOperators,
     HybridOperators,
@@ -49,6 +50,7 @@ def make_operators(config: RunConfig) -> Operators:
         "mlp": functools.partial(MlpOperators, rectify=not config.signed, **mlp),
         "residual": functools.partial(ResidualOperators, usual, **mlp),
         "encoder_decoder": functools.partial(EncoderDecoderOperators, config.width),
+        "dictionary": functools.partial(DictionaryOperators, config.width),
         "hybrid": functools.partial(HybridOperators, usual, config.width),
     }
     return families[config.operator](name="operators")

@@ -10,19 +10,21 @@ import scipy.special
 
 from laso_tf.backbones import text
 from laso_tf.backbones.extractor import Extractor
+from laso_tf.backbones.vocabulary import Vocabulary
 from laso_tf.errors import UserError
 from laso_tf.features import Features, unit
 from laso_tf.learning import guesses
 from laso_tf.learning.detectors import Detectors
 from laso_tf.operators import expressions, forms
 from laso_tf.operators.expressions import Expression, Words
-from laso_tf.searching.vocabulary import Vocabulary, combined
 
 if TYPE_CHECKING:
     from laso_tf.runs.run import Run
 
 LIKED, DISLIKED = 1.0, 0.5  # Rocchio's weights, against a query of length 1.
 _HINT = 1.4  # The weight of what an intersection holds in words, against 1 for its cosine.
+_PRESENT = 0.01  # The plainness at which a thing is as likely there as not.
+_NEVER = 200.0  # In log-odds: float32 holds the soft minimum's terms up to this.
 _SOFTNESS, _CAUTION = 3.0, 1.5  # In log-odds: of the soft minimum, and against what is unwanted.
 
 
@@ -82,14 +84,14 @@ class Query:
     def scores(self, cosines: np.ndarray, logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each image's score and the probability of the conditions, from its cosine and `detectors`' logits."""
         count = len(self.conditions)
-        signs = np.where(np.arange(count) < len(self.wanted), 1.0, -1.0)
-        met = logits[:, :count].T * signs[:, None]
-        chances = fit = scipy.special.expit(met).prod(axis=0)
-        if (
-            count > 1
-        ):  # A soft minimum ranks better than the product, which ignores a condition once it is likely.
-            met = met - _CAUTION * (signs[:, None] < 0)
-            fit = 1 / (1 + np.exp(np.minimum(-met / _SOFTNESS, 100)).mean(axis=0) ** _SOFTNESS)
+        signs = np.where(np.arange(count) < len(self.wanted), np.float32(1), np.float32(-1))[:, None]
+        against = np.ascontiguousarray(logits[:, :count].T) * -signs
+        chances = fit = scipy.special.expit(-against, dtype=float).prod(axis=0)
+        # A soft minimum ranks better than the product, which ignores a condition once it is likely.
+        if count > 1:
+            against += _CAUTION * (signs < 0)
+            odds = np.exp(against.clip(-_NEVER, _NEVER) / _SOFTNESS).mean(axis=0).astype(float)
+            fit = 1 / (1 + np.exp(_SOFTNESS * np.log(odds)))
         if self.look is None:
             return fit * (1 - np.maximum(cosines, 0)), chances
         weights = np.array([weight for _, weight in self.hints], np.float32)
@@ -170,6 +172,13 @@ class Algebra:
 
     def _summed(self, a: np.ndarray | None, b: np.ndarray | None) -> np.ndarray | None:
         return a if b is None else b if a is None else a + b
+
+
+def combined(operation: str, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """How plainly the result of an operation holds each word. Even a faint thing is enough to subtract."""
+    if operation == "subtraction":
+        return a / (1 + (b / _PRESENT) ** 2)
+    return np.sqrt(a * b) if operation == "intersection" else np.maximum(a, b)
 
 
 def check(expression: Expression) -> None:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from laso_tf import progress
-from laso_tf.backbones import text
+from laso_tf.backbones import text, vocabulary
 from laso_tf.backbones.extractor import Extractor
 from laso_tf.data.refs import ImageRef
 from laso_tf.errors import UserError
@@ -19,8 +19,7 @@ from laso_tf.learning.detectors import Detectors, cosines
 from laso_tf.learning.sample import Sample
 from laso_tf.operators import expressions
 from laso_tf.operators.expressions import Expression, Term, Words
-from laso_tf.searching import vocabulary
-from laso_tf.searching.algebra import Algebra, Condition, Query, check, need_words
+from laso_tf.searching.algebra import Algebra, Condition, Query, check, combined, need_words
 from laso_tf.searching.signs import Signs, placed
 from laso_tf.tagging import record
 
@@ -166,7 +165,7 @@ class Index:
         query = query or Query()
         if self.vocabulary and len(more):
             shown = np.mean([self.vocabulary.shown(self.features([row])) for row in more[-_TOLD_OF:]], axis=0)
-            things = shown if query.things is None else vocabulary.combined("union", query.things, shown)
+            things = shown if query.things is None else combined("union", query.things, shown)
             query = dataclasses.replace(query, things=things)
         if query.look is not None or len(more):
             return dataclasses.replace(query, look=self.refined(query.look, more, less), shunned=None)

@@ -37,7 +37,7 @@ class Batches:
         count = config.batch_size // len(self._groups)
         for rows, sharing in zip(self._groups, self._sharing, strict=True):
             chosen = pairs.uniform(len(rows), count, rng)
-            if sharing:
+            if sharing and config.annotation:
                 shares = rng.random(count) < config.sharing
                 chosen[shares] = sharing.draw(shares.sum(), rng)
             parts.append(rows[chosen])

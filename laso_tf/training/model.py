@@ -17,7 +17,7 @@ from laso_tf.runs.linear import Linear
 
 Tensors = dict[str, Any]
 _TEMPERATURE = 0.03  # Per feature, for features with a mean square of 1.
-_WEIGHTED = ("symmetry", "collapse", "concept", "retrieval")
+_WEIGHTED = ("set", "symmetry", "collapse", "concept", "retrieval")
 
 
 @keras.saving.register_keras_serializable("laso_tf")
@@ -31,7 +31,8 @@ class LasoModel(keras.Model):
         length: the length of a vector, if there is no backbone.
         backbone: a functional model from images to (batch, d) vectors, or to a dictionary with `vector`.
         operators: a layer of `laso_tf.operators.layers`; by default the hybrid ones, for centred features.
-        symmetry_weight, collapse_weight, retrieval_weight, concept_weight: a loss with none is not computed.
+        set_weight, symmetry_weight, collapse_weight, retrieval_weight, concept_weight: a loss with none is not
+            computed. Only the set loss and the retrieval loss read the labels.
         distillation: how far the set loss's targets move from the labels to the label-space result.
         concepts: the label-free detectors that the concept loss uses.
 
@@ -56,6 +57,7 @@ class LasoModel(keras.Model):
         backbone: keras.Model | None = None,
         operators: Operators | None = None,
         *,
+        set_weight: float = 1.0,
         symmetry_weight: float = 1.0,
         collapse_weight: float = 0.3,
         retrieval_weight: float = 5.0,
@@ -74,12 +76,12 @@ class LasoModel(keras.Model):
         )
         self.standardize, self.classifier, self.operators = heads.standardize, heads.dense, heads.operators
         self.backbone, self.concepts, self.distillation = backbone, concepts, distillation
-        given = (symmetry_weight, collapse_weight, concept_weight, retrieval_weight)
-        self.loss_factors = {"set": 1.0, **{k: v for k, v in zip(_WEIGHTED, given, strict=True) if v}}
-        # With a retrieval loss, that decides how long results are. The set loss then gets a free scale and
-        # shift of each operation's logits, which leave every ranking as it is.
+        given = (set_weight, symmetry_weight, collapse_weight, concept_weight, retrieval_weight)
+        self.loss_factors = {k: v for k, v in zip(_WEIGHTED, given, strict=True) if v}
+        # With a retrieval loss, that decides how long results are, and with no set loss nothing needs to. The
+        # logits of each operation then get a free scale and shift, which leave every ranking as it is.
         self.calibration = None
-        if retrieval_weight:
+        if retrieval_weight or not set_weight:
             self.calibration = self.add_weight((len(OPERATIONS), 2), "zeros", dtype="float32", autocast=False)
         names = [
             "classifier",
@@ -96,7 +98,9 @@ class LasoModel(keras.Model):
         self.built = True
 
     def adapt(self, vectors: np.ndarray, labels: np.ndarray | Linear, centre: bool = True) -> None:
-        """Starts from (n, d) vectors: finds their scale, solves the classifier, and starts the operators from it.
+        """Starts from (n, d) vectors: finds their scale, solves the classifier, and starts the operators.
+
+        They start from the classifier, if there is a set loss, and from any concepts.
 
         Args:
             labels: the vectors' labels or, in their place, a ready classifier of such vectors.
@@ -110,7 +114,8 @@ class LasoModel(keras.Model):
         else:
             solved = logistic.fit_tuned(features, labels)
         self.classifier.set_weights([solved.kernel, solved.bias])
-        self.operators.adapt(features, solved.kernel)
+        detectors = [solved] * ("set" in self.loss_factors) + ([self.concepts] if self.concepts else [])
+        self.operators.adapt(features, np.hstack([features[:0].T, *(each.kernel for each in detectors)]))
 
     def compile(
         self,
@@ -264,7 +269,8 @@ class LasoModel(keras.Model):
         else:
             results["union"] = operate("union", features, others)
         expected = {op: expected_labels(op, labels, _swap_halves(labels)) for op in OPERATIONS}
-        each["set"] = self._set_loss(features, results, expected)
+        if "set" in weights:
+            each["set"] = self._set_loss(features, results, expected)
         if "symmetry" in weights:
             commuting = (results["intersection"], results["union"])
             each["symmetry"] = sum(squared_error(z, _swap_halves(z)) for z in commuting)
@@ -272,18 +278,14 @@ class LasoModel(keras.Model):
             each["concept"] = self._concept_loss(features, results)
         if "retrieval" in weights:
             each["retrieval"] = _retrieval_loss(features, labels, results, expected)
-        each["restraint"] = sum(penalties) * ops.ones_like(each["set"])
+        each["restraint"] = sum(penalties) * ops.ones_like(features[:, 0])
         return each
 
     def _set_loss(self, features: Any, results: Tensors, expected: Tensors) -> Any:
         fixed = Linear(*(ops.stop_gradient(ops.convert_to_tensor(w)) for w in self.classifier.weights))
         p, total = ops.sigmoid(fixed.logits(features)), 0.0
-        for number, operation in enumerate(OPERATIONS):
-            logits = fixed.logits(results[operation])
-            if self.calibration is not None:
-                log_scale, shift = ops.unstack(self.calibration[number])
-                # The factors suit Adam's small steps.
-                logits = logits * ops.exp(10 * log_scale) + 30 * shift
+        for operation in OPERATIONS:
+            logits = self._calibrated(fixed.logits(results[operation]), operation)
             in_label_space = forms.on_probabilities(operation, p, _swap_halves(p))
             total += cross_entropy(logits, expected[operation], in_label_space, self.distillation)
         return total
@@ -293,10 +295,14 @@ class LasoModel(keras.Model):
         assert self.concepts is not None
         p = ops.sigmoid(self.concepts.logits(features))
         targets = {op: forms.on_probabilities(op, p, _swap_halves(p)) for op in OPERATIONS}
-        return sum(
-            ops.mean(soft_cross_entropy(self.concepts.logits(results[op]), targets[op]), axis=-1)
-            for op in OPERATIONS
-        )
+        logits = {op: self._calibrated(self.concepts.logits(results[op]), op) for op in OPERATIONS}
+        return sum(ops.mean(soft_cross_entropy(logits[op], targets[op]), axis=-1) for op in OPERATIONS)
+
+    def _calibrated(self, logits: Any, operation: str) -> Any:
+        if self.calibration is None:
+            return logits
+        log_scale, shift = ops.unstack(self.calibration[OPERATIONS.index(operation)])
+        return logits * ops.exp(10 * log_scale) + 30 * shift  # The factors suit Adam's small steps.
 
 
 def _retrieval_loss(features: Any, labels: Any, results: Tensors, expected: Tensors) -> Any:

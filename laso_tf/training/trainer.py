@@ -63,11 +63,12 @@ def train(
         if run.finished:
             progress.note(f"{output} is already trained.")
             return run
+        split = parts.seen_training if config.annotation else parts.training.with_labels(parts.seen)
         progress.note(
-            f"Training on {len(parts.seen_training)} of {len(parts.training)} images, with {len(run.seen)} seen "
-            f"labels and {len(run.unseen)} unseen."
+            f"Training on {len(split)} of {len(parts.training)} images, with {len(run.seen)} seen labels and "
+            f"{len(run.unseen)} unseen.{'' if config.annotation else ' No label reaches the operators.'}"
         )
-        model, position = _fit(run, parts, store, cluster, groups, callbacks)
+        model, position = _fit(run, parts, split, store, cluster, groups, callbacks)
         if cluster.is_chief:
             run = _finish(dataclasses.replace(run, history=position.history), parts, store, model)
         cluster.exchange()
@@ -77,12 +78,13 @@ def train(
 def _fit(
     run: Run,
     parts: Partition,
+    split: Split,
     store: FeatureStore,
     cluster: Cluster,
     groups: int,
     extra: Sequence[keras.callbacks.Callback],
 ) -> tuple[LasoModel, loop.Position]:
-    config, split = run.config, parts.seen_training
+    config = run.config
     # A bad file is refused before the folder is bound to these flags.
     if not storage.exists(run.file(MANIFEST)):
         if config.features:
@@ -99,7 +101,7 @@ def _fit(
     extractor = None if config.joint else run.extractor(store)
     shared = extractor.shared(cluster) if isinstance(extractor, Extractor) else extractor
     vectors = shared.vectors(split.images) if shared else None
-    model = assemble(config, cluster, split, vectors, extractor)
+    model = assemble(config, cluster, split, vectors, extractor, run.unseen)
     position = loop.restore_checkpoint(run.file(loop.CHECKPOINT), model)
     if not cluster.agree(position.step):
         raise UserError(
@@ -162,7 +164,12 @@ def _finish(run: Run, parts: Partition, store: FeatureStore, model: LasoModel) -
 
 
 def assemble(
-    config: RunConfig, cluster: Cluster, split: Split, vectors: np.ndarray | None, extractor: Source | None
+    config: RunConfig,
+    cluster: Cluster,
+    split: Split,
+    vectors: np.ndarray | None,
+    extractor: Source | None,
+    unseen: Sequence[str] = (),
 ) -> LasoModel:
     """A compiled model at step 0, for the images of `split`. Joint training has no `vectors` or `extractor`."""
     labels = split.labels
@@ -173,9 +180,10 @@ def assemble(
             None if vectors is None else vectors.shape[1],
             config.initial_backbone().build() if config.joint else None,
             make_operators(config),
+            set_weight=float(config.annotation),
             symmetry_weight=config.symmetry_weight,
             collapse_weight=config.collapse_weight,
-            retrieval_weight=config.retrieval_weight,
+            retrieval_weight=config.retrieval_weight * config.annotation,
             concept_weight=config.concept_weight,
             distillation=config.distillation,
         )
@@ -183,14 +191,13 @@ def assemble(
             rate = (labels == PRESENT).sum(axis=0) / (labels != UNKNOWN).sum(axis=0)
             model.classifier.set_weights([model.heads.classifier.kernel * 0.1, scipy.special.logit(rate)])
         else:
-            model.adapt(vectors, labels, centre=config.signed)
             if config.concept_weight:
+                model.standardize.adapt(vectors, config.signed)
+                features, hidden = model.heads.embed(vectors), () if config.unseen_words else unseen
                 model.concepts = concepts.find(
-                    model.heads.embed(vectors),
-                    lambda rows: backbone_of(extractor).patches(split.take(rows).images),
-                    config.concepts,
-                    config.seed,
+                    features, split.images, backbone_of(extractor), config.concepts, hidden, config.seed
                 )
+            model.adapt(vectors, labels, centre=config.signed)
         model.compile(*(FusedAdam(rate, beta_1=0.9, beta_2=0.999) for rate in config.initial_rates.values()))
     return model
 

@@ -55,7 +55,7 @@ def test_features_are_computed_once_and_known_files_are_not_read(engine, photos,
     monkeypatch.setattr(image_files, "read", lambda image: pytest.fail("an unchanged file was read"))
     np.testing.assert_array_equal(new_extractor(tmp_path).vectors(photos[::-1]), first[7::-1])
     assert first[:, 0].tolist() == [*range(8), 0]
-    assert new_extractor(tmp_path).patches(photos[:2]).shape == (2, 64, 384)
+    assert new_extractor(tmp_path).features(photos[:2], patches=True).features.patches.shape == (2, 64, 384)
     assert engine.seen == 8
 
 

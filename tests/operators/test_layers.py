@@ -3,7 +3,9 @@ import numpy as np
 import pytest
 
 from laso_tf.data.labels import OPERATIONS
+from laso_tf.evaluation.precision import mean_average_precision
 from laso_tf.operators import forms
+from laso_tf.operators.dictionary import DictionaryOperators
 from laso_tf.operators.layers import EncoderDecoderOperators, HybridOperators, MlpOperators, ResidualOperators
 
 USUAL = forms.usual(signed=False)
@@ -11,6 +13,7 @@ FAMILIES = {
     "mlp": lambda: MlpOperators(8, subtraction_width=12, depth=1, rectify=True),
     "residual": lambda: ResidualOperators(USUAL, width=8, depth=1),
     "encoder_decoder": lambda: EncoderDecoderOperators(8),
+    "dictionary": lambda: DictionaryOperators(8, rank=6, rounds=3),
     "hybrid": lambda: HybridOperators(USUAL, 8, restraint=2.0),
 }
 A, B = np.random.default_rng(0).random((2, 5, 40), np.float32)
@@ -63,7 +66,7 @@ def test_saved_and_reloaded(family, tmp_path):
         np.testing.assert_array_equal(loaded([A, B])[operation], result)
 
 
-@pytest.mark.parametrize("family", ["encoder_decoder", "hybrid"])
+@pytest.mark.parametrize("family", ["encoder_decoder", "dictionary", "hybrid"])
 def test_symmetry_is_built_in(family):
     model = model_of(family)
     forward, backward = model([A, B]), model([B, A])
@@ -76,6 +79,31 @@ def test_symmetry_is_built_in(family):
 def test_untrained_corrections_leave_the_analytic_result(family):
     for operation, result in model_of(family, randomise=False)([A, B]).items():
         np.testing.assert_allclose(result, forms.apply(USUAL[operation], A, B), atol=1e-6)
+
+
+def test_a_dictionary_keeps_a_thing_that_the_other_image_would_drown():
+    rng = np.random.default_rng(0)
+    things = np.eye(40, 12, dtype=np.float32)
+    shown = rng.random((600, 12)) < 0.1
+    features = np.float32(4 * shown @ things.T + rng.normal(size=(600, 40)))
+    layer = DictionaryOperators(width=12, rank=40)
+    layer.build((None, 40), (None, 40))
+    layer.adapt(features, things)
+    a, b = np.split(features, 2)
+    truth = np.logical_or(*np.split(shown, 2)).astype(np.int8)
+    summed, learned, best = (
+        mean_average_precision(np.asarray(z) @ things, truth)
+        for z in (a + b, layer(a, b, operation="union"), np.maximum(a, b))
+    )
+    assert learned - summed > 0.7 * (best - summed) > 0.01
+
+
+@pytest.mark.parametrize("features", [np.ones((5, 40), np.float32), A[:2], A], ids=["alike", "two", "five"])
+def test_a_dictionary_can_start_from_few_images_and_one_detector(features):
+    layer = DictionaryOperators(width=16)
+    layer.build((None, 40), (None, 40))
+    layer.adapt(features, np.ones((40, 1), np.float32))
+    assert all(np.isfinite(layer(A, B, operation=operation)).all() for operation in OPERATIONS)
 
 
 def test_the_papers_mlp_has_its_size():

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import laso_tf
-from laso_tf.backbones import text
+from laso_tf.backbones import text, vocabulary
 from laso_tf.backbones.extractor import Extractor
 from laso_tf.backbones.store import FeatureStore
 from laso_tf.data import sources
@@ -16,7 +16,6 @@ from laso_tf.features import unit
 from laso_tf.learning import guesses
 from laso_tf.operators.expressions import parse
 from laso_tf.searching import index as indexes
-from laso_tf.searching import vocabulary
 from laso_tf.searching.index import Index
 from laso_tf.searching.queries import explain
 from laso_tf.tagging.record import Label

@@ -11,7 +11,7 @@ from laso_tf.training.batches import Batches
 from laso_tf.training.callbacks import RateSchedule
 from laso_tf.training.loop import Position, Timetable
 from laso_tf.training.model import cross_entropy, retrieval_miss
-from tests.examples import config
+from tests.examples import UNANNOTATED, config
 
 MLP = {"operator": "mlp", "depth": 1, "dropout": 0.0, "retrieval_weight": 0.0, "collapse_weight": 1.0}
 
@@ -74,9 +74,10 @@ def test_the_operators_losses_leave_the_classifier_and_the_backbone_unchanged(tr
     [
         (config(joint=True, **MLP), 1e-3),
         (config(concept_weight=1.0, concepts=8), 1e-3),
+        (UNANNOTATED, 1e-3),
         (config(precision="mixed_float16", **MLP), 5e-2),
     ],
-    ids=["joint", "hybrid", "float16"],
+    ids=["joint", "hybrid", "dictionary", "float16"],
 )
 def test_two_devices_match_one(train, settings, tolerance):
     (one, one_sums), (two, two_sums) = train(settings, devices=1), train(settings, devices=2)

@@ -14,7 +14,7 @@ from laso_tf.errors import UserError
 from laso_tf.runs.run import Run
 from laso_tf.training import loop, trainer
 from laso_tf.training.batches import Batches
-from tests.examples import FROZEN, config
+from tests.examples import FROZEN, UNANNOTATED, config
 
 JOINT = config(
     joint=True, operator="mlp", depth=1, classifier_epochs=1, epochs=1, schedule="plateau", patience=1
@@ -50,6 +50,26 @@ def test_images_with_an_unseen_label_have_no_effect_on_the_model(fixture, reques
     )
     assert altered.fingerprint != scene_data.fingerprint
     assert_same_checkpoint(trainer.train(original.config, altered.path, str(tmp_path / "run")), original)
+
+
+@pytest.mark.parametrize("operator", ["dictionary", "hybrid"])
+def test_with_no_annotation_other_labels_give_the_same_operators(operator, scene_data, tmp_path):
+    def records(name):
+        split = scene_data.split(name)
+        for id_, image, row in zip(split.ids, split.images, split.labels[::-1], strict=True):
+            yield Record(image.read(), image.name, id_, 96, 96, np.flatnonzero(row))
+
+    altered = write_dataset(
+        str(tmp_path / "data"), scenes.LABELS, {name: records(name) for name in scene_data.counts}
+    )
+    one, two = (
+        trainer.train(dataclasses.replace(UNANNOTATED, operator=operator), data.path, str(tmp_path / name))
+        for data, name in [(scene_data, "one"), (altered, "two")]
+    )
+    assert not np.allclose(one.heads.classifier.kernel, two.heads.classifier.kernel)
+    for first, second in zip(*(run.heads.operators.get_weights() for run in (one, two)), strict=True):
+        np.testing.assert_array_equal(first, second)
+    assert "loss/concept" in one.history[0] and "loss/set" not in one.history[0]
 
 
 def test_a_run_stopped_within_an_epoch_ends_as_an_uninterrupted_one(
@@ -115,6 +135,10 @@ def test_refusals(trained_run, scene_data, tmp_path):
         trainer.train(FROZEN, scene_data.path, scene_data.path)
     with pytest.raises(UserError, match="--batch_size=0 is out of range"):
         config(batch_size=0)
+    with pytest.raises(UserError, match="Give a --concept_weight"):
+        config(annotation=False)
+    with pytest.raises(UserError, match="choose another --operator"):
+        config(operator="dictionary", joint=True)
 
 
 def test_tensorboard_gets_losses_rates_scores_and_panels(trained_run):

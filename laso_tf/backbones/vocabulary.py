@@ -2,8 +2,10 @@
 
 vocabulary.txt is model-written. A line is a handicap, a topic and its words; the handicap puts common words
 before rare ones, and things before places, actions and looks. benchmarks/vocabulary.py makes the words' vectors.
+synonyms.txt, model-written too, says which of the words mean one of COCO's labels, and which are kinds of it.
 """
 
+import csv
 import dataclasses
 import functools
 import importlib.resources
@@ -12,12 +14,11 @@ from collections.abc import Sequence
 import numpy as np
 import scipy.special
 
-from laso_tf.backbones import quantization
+from laso_tf.backbones import quantization, text
 from laso_tf.features import Features, unit
 
 _WHOLE, _REGION = 1.6, 2.5  # A word's score: its products with the image and with the best region.
 _BAR, _SLOPE = 1.25, 9.0  # From that score to how plainly the image shows it.
-_PRESENT = 0.01  # The plainness at which a thing is as likely there as not.
 _VAGUENESS = 0.06  # The bar's rise, for each standard deviation that a word lies nearer to all the others.
 _SAME, _SAME_SLOPE = 0.7, 20.0  # From the cosine of two texts to how nearly they mean the same.
 _MIXED = 20  # Words in one direction.
@@ -36,6 +37,12 @@ class Vocabulary:
     def only(self, kept: Sequence[bool] | np.ndarray) -> "Vocabulary":
         places = np.flatnonzero(kept).tolist()
         return Vocabulary([self.words[at] for at in places], self.directions[places], self.bars[places])
+
+    def without(self, labels: Sequence[str]) -> "Vocabulary":
+        """Less these labels, their synonyms and kinds, and every phrase that holds a name or a synonym."""
+        names = {name for label in labels for name in words_for(label, kinds=False)}
+        gone = {word for label in labels for word in words_for(label, kinds=True)}
+        return self.only([w not in gone and not any(f" {n} " in f" {w} " for n in names) for w in self.words])
 
     def scores(self, images: Features) -> np.ndarray:
         """(images, words)."""
@@ -64,11 +71,18 @@ class Vocabulary:
         ]
 
 
-def combined(operation: str, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """How plainly the result of an operation holds each word. Even a faint thing is enough to subtract."""
-    if operation == "subtraction":
-        return a / (1 + (b / _PRESENT) ** 2)
-    return np.sqrt(a * b) if operation == "intersection" else np.maximum(a, b)
+def words_for(label: str, kinds: bool) -> set[str]:
+    """The label as plain words, its synonyms, and perhaps the kinds of it."""
+    name = text.prompts(label)[0].lower()
+    row = _synonyms().get(name, {})
+    listed = [row.get("synonyms", ""), row.get("kinds", "") if kinds else ""]
+    return {name, *(word for words in listed if words for word in words.split(", "))}
+
+
+@functools.cache
+def _synonyms() -> dict[str, dict[str, str]]:
+    lines = _FILES.joinpath("synonyms.txt").read_text("utf-8").splitlines()
+    return {row["label"]: row for row in csv.DictReader(lines, delimiter="\t")}
 
 
 def listed() -> dict[str, float]:
