@@ -15,19 +15,25 @@ from absl import app, flags
 from laso_tf import progress
 from laso_tf.backbones import text, vocabulary
 from laso_tf.backbones.extractor import Extractor
+from laso_tf.backbones.store import FeatureStore
 from laso_tf.data import sources
-from laso_tf.data.labels import PRESENT
+from laso_tf.data.labels import OPERATIONS, PRESENT, combine
 from laso_tf.data.options import ReadOptions
 from laso_tf.evaluation.precision import average_precision
 from laso_tf.features import Features, unit
 from laso_tf.learning.detectors import Detectors
 from laso_tf.learning.sample import Sample
 from laso_tf.operators.expressions import Operation, Words
+from laso_tf.runs.run import Run
 from laso_tf.searching.algebra import Query
 from laso_tf.searching.index import Index
 
 _INPUT = flags.DEFINE_string("input", None, "COCO's annotations, or a dataset made of them.")
 _IMAGES = flags.DEFINE_string("images", None, "The folder of the images.")
+_RUN = flags.DEFINE_string(
+    "run", None, "A run on SigLIP. Only its operators are then compared with search's."
+)
+_ENGINE = flags.DEFINE_string("engine", "auto", "What runs the backbone.")
 _PAIRS = flags.DEFINE_integer("pairs", 10, "Pairs of images for each label.")
 _ENOUGH = 20  # Images that a label needs; a pair of labels needs half as many.
 
@@ -75,21 +81,17 @@ class Bench:
             self.index.query(Operation("intersection", "a", "b"), self._named(one, other))
             for one, other in progress.bar(list(zip(a, b, strict=True)), "Intersections")
         ]
-        logits, vectors = self._logits([query.detectors for query in queries]), self.index.vectors
+        vectors = self.index.vectors
         centred = unit(vectors - vectors.mean(axis=0))
         scores = {
-            "search": [
-                query.scores(self.index.cosines(query.direction), logits[:, [at]])[0]
-                for at, query in enumerate(queries)
-            ],
+            "search": self._scores(queries),
             "a + b": (centred[a] + centred[b]) @ centred.T,
             "a alone": centred[a] @ centred.T,
         }
-        values = {}
-        for name, each in scores.items():
-            table, every = np.array(each), np.arange(len(a))
-            table[every, a] = table[every, b] = -np.inf
-            values[name] = self.truth[np.argsort(-table)[:, :10], shared[:, None]].mean(axis=1)
+        values = {
+            name: self.truth[self._first_ten(each, a, b), shared[:, None]].mean(axis=1)
+            for name, each in scores.items()
+        }
         _print(
             f"Share of the first ten of a & b that hold the shared label, {title}, {len(a)} pairs",
             values,
@@ -105,6 +107,36 @@ class Bench:
                 k: np.array([bool(r & {*w}) for r, w in zip(right, v, strict=True)]) for k, v in said.items()
             }
             _print(f"Five words name it{' or a kind of it' * kinds}, {title}", named, shared[:, None])
+
+    def against_run(self, run: Run) -> None:
+        """The paper's measure of retrieval, on pairs that share one label, for search's operators and a run's."""
+        a, b, shared = self._sharing_pairs(range(len(self.labels))).T
+        learned = Index(self.index.images, self.index.vectors, run, self.index.extractor)
+        for operation in OPERATIONS:
+            wanted, values = combine(operation, *self.truth[[a, b]].astype(np.int8)) == PRESENT, {}
+            rows = np.flatnonzero(wanted.any(axis=1))
+            for name, index in ("search", self.index), ("the run's operators", learned):
+                queries = [index.query(Operation(operation, "a", "b"), self._named(a[r], b[r])) for r in rows]
+                held = self.truth[self._first_ten(self._scores(queries), a[rows], b[rows])]
+                own = wanted[rows, None]
+                values[name] = ((held & own).sum(axis=2) / (held | own).sum(axis=2)).mean(axis=1)
+            _print(f"Mean IoU of the first ten, {operation}, {len(rows)} pairs", values, shared[rows, None])
+
+    def _scores(self, queries: Sequence[Query]) -> np.ndarray:
+        """Of queries that all have one detector, or all have none."""
+        logits = np.zeros((len(self.truth), 0), np.float32)
+        if len(queries[0].detectors.bias):
+            logits = self._logits([query.detectors for query in queries])
+        return np.array(
+            [
+                q.scores(self.index.cosines(q.direction), logits[:, at : at + 1])[0]
+                for at, q in enumerate(queries)
+            ]
+        )
+
+    def _first_ten(self, scores: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        scores[np.arange(len(a)), a] = scores[np.arange(len(a)), b] = -np.inf
+        return np.argsort(-scores)[:, :10]
 
     def _sharing_pairs(self, labels: Sequence[int]) -> np.ndarray:
         found = []
@@ -147,11 +179,13 @@ def unseen_labels() -> list[str]:
 
 def main(_: list[str]) -> None:
     labels, split = sources.read_examples(_INPUT.value, ReadOptions(images=_IMAGES.value))
-    extractor = Extractor(text.SIGLIP)
+    extractor = Extractor(text.SIGLIP, FeatureStore(engine=_ENGINE.value))
     found = extractor.features(split.images, patches=True).refuse_unreadable()
     index = Index(found.images, found.features.vectors, extractor=extractor)
     bench = Bench(index, found.features, labels, split.labels == PRESENT)
     print(f"{len(index):,} images")
+    if _RUN.value:
+        return bench.against_run(Run.open(_RUN.value))
     bench.word_pairs()
     bench.intersections(labels, "all labels")
     bench.intersections(unseen_labels(), "16 labels, in the vocabulary")

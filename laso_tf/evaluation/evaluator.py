@@ -88,6 +88,7 @@ def evaluate(run: Run, images: EvaluationSplit, store: FeatureStore, sampling: S
             for key, values in scorer.values.items()
         ],
         "differences": list(_differences(scorer.values)),
+        "gap_closed": list(_gaps_closed(scorer.values)),
         "diversity": [
             row for name, group in groups.items() for row in _diversity(run, name, group.pool, sampling)
         ],
@@ -226,3 +227,16 @@ def _differences(values: dict[Key, np.ndarray]) -> Iterator[dict[str, Any]]:
         if method in ("learned", "label_space") and all(key in values for group in keys for key in group):
             ours, baseline = (np.mean([values[key] for key in group], axis=0) for group in keys)
             yield {**_row((metric, method, protocol, labels, "mean"), ours - baseline), "minus": "analytic"}
+
+
+def _gaps_closed(values: dict[Key, np.ndarray]) -> Iterator[dict[str, Any]]:
+    """The share of the way from `analytic` to `label_space` that `learned` goes, where that way is clearly there."""
+    for labels in ("seen", "unseen"):
+        methods = ("analytic", "learned", "label_space")
+        keys = [
+            [("mAP", method, "plain", labels, operation) for operation in OPERATIONS] for method in methods
+        ]
+        if all(key in values for group in keys for key in group):
+            low, own, high = (np.mean([values[key] for key in group], axis=0) for group in keys)
+            if (gap := Estimate.of_jackknife(high - low)).value > (gap.ci95 or 0):
+                yield _row(("mAP", "learned", "plain", labels, "mean"), (own - low) / (high - low))

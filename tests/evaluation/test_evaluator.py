@@ -41,6 +41,18 @@ def test_real_map_is_the_classifiers(content, trained_run):
     assert row["value"] == pytest.approx(expected)
 
 
+def test_the_gap_closed_is_given_only_where_there_is_a_gap():
+    def closed(high):
+        means = {"analytic": np.full(11, 0.4), "learned": np.full(11, 0.45), "label_space": high}
+        values = {
+            ("mAP", m, "plain", "unseen", op): v for m, v in means.items() for op in evaluator.OPERATIONS
+        }
+        return [row["value"] for row in evaluator._gaps_closed(values)]
+
+    assert closed(np.full(11, 0.6)) == [pytest.approx(0.25)]
+    assert closed(0.41 + np.arange(11) % 2 / 10) == []
+
+
 def test_the_difference_is_learned_minus_analytic(content):
     keys = {"metric": "mAP", "protocol": "authors", "labels": "seen"}
     learned, analytic = (

@@ -67,6 +67,16 @@ def sentences(experiments: Sequence[Experiment], between: Sequence[Row]) -> list
             said.append(
                 f"{experiment.name}: against the best analytic forms, the learned operators {_verdicts(gains)}."
             )
+        closed = [row for content in experiment.evaluations for row in content.get("gap_closed", ())]
+        shares = [
+            f"{cell(_over_seeds(rows))} on {group} labels"
+            for group in _GROUPS
+            if (rows := select(closed, labels=group))
+        ]
+        if shares:
+            said.append(
+                f"{experiment.name}: the share of the gap to label_space that they close is {', and '.join(shares)}."
+            )
         said += [f"{experiment.name}: {text}." for text in (*_fewshot(experiment), *_active(experiment))]
     for experiment in experiments:
         if rows := select(between, run=experiment.name, metric="mAP", protocol="plain", method="learned"):

@@ -46,6 +46,9 @@ def of_evaluation(content: dict[str, Any]) -> str:
         pivot("mAP (%, with 95% intervals)", select(rows, metric="mAP"), down, ["operation"]),
         pivot("Retrieval, IoU@1 (%)", select(rows, metric="iou@1"), down, ["operation"]),
         pivot("learned minus analytic, mean of the operations", differences, down[:2], ["metric"]),
+        pivot(
+            "Share of the gap from analytic to label_space (%)", content["gap_closed"], down[:2], ["method"]
+        ),
     ]
     forms = ", ".join(f"{operation} {form}" for operation, form in content["analytic"].items())
     return "\n".join([*filter(None, map(str, tables)), f"analytic: {forms}"])
