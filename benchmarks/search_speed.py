@@ -47,19 +47,19 @@ _PAIRS = "cow + mountain,person + skis,bed + lamp,truck + snow,bird - water,pizz
 QUERIES = {
     "one word": [f"{{{word}}}" for word in _WORDS.split(",")],
     "two words": ["{{{}}} {} {{{}}}".format(*pair.split()) for pair in _PAIRS.split(",")],
-    "images": [*map(str, range(20, 28)), "28 | 29", "30 | 31", "32 - 33", "34 - 35"],
+    "images": [*map(str, range(60, 68)), "68 | 69", "70 | 71", "72 - 73", "74 - 75"],
     "images and words": [
-        "36 - {car}",
-        "37 - {grass}",
-        "38 - {table}",
-        "39 + {hat}",
-        "40 + {snow}",
-        "41 + {cat}",
+        "76 - {car}",
+        "77 - {grass}",
+        "78 - {table}",
+        "79 + {hat}",
+        "80 + {snow}",
+        "81 + {cat}",
     ],
     "intersections": [
-        *(f"{row} & {row + 1}" for row in range(42, 54, 2)),
-        "54 - (55 & 56)",
-        "57 - (58 & 59)",
+        *(f"{row} & {row + 1}" for row in range(82, 94, 2)),
+        "94 - (95 & 96)",
+        "97 - (98 & 99)",
     ],
 }
 _CHUNK, _KEPT = 64, 40
@@ -167,7 +167,7 @@ def measure(index: Index, typed: str, query: Query, exact: set[int]) -> tuple[fl
 
 def made_queries(real: Index) -> dict[str, Query]:
     """From the real images, so that they are known before any is generated."""
-    named = {str(row): real.features([row]) for row in range(20, 60)}
+    named = {str(row): real.features([row]) for row in range(60, 100)}
     return {typed: real.query(expressions.parse(typed), named) for each in QUERIES.values() for typed in each}
 
 

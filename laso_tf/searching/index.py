@@ -20,7 +20,7 @@ from laso_tf.learning.sample import Sample
 from laso_tf.operators import expressions
 from laso_tf.operators.expressions import Expression, Term, Words
 from laso_tf.searching.algebra import Algebra, Condition, Query, check, combined, need_words
-from laso_tf.searching.signs import Signs, placed
+from laso_tf.searching.signs import Signs, in_blocks, placed
 from laso_tf.tagging import record
 
 if TYPE_CHECKING:
@@ -30,7 +30,8 @@ if TYPE_CHECKING:
 SAMPLE = 1000
 BY_REGIONS = 15_000  # At most so many images have their regions' signs compared, for one detector.
 EXACTLY = 150  # So many, beyond those asked for, are read from the store and scored exactly.
-_CHUNK, _FOR_A_LINE = 128, 300
+_FOR_HINTS = 2  # So many times more for an intersection, whose best images lie closer together.
+_CHUNK, _SCORED_AT_ONCE, _FOR_A_LINE = 128, 1 << 15, 300
 _TOLD_OF = 8  # Of the images that were liked, so many of the last are put in words.
 _CERTAIN = 40.0  # The log-odds of what a person said.
 
@@ -89,7 +90,7 @@ class Index:
     def empty(cls, extractor: Extractor, run: "Run | None" = None, capacity: int = 0) -> "Index":
         """One to `add` to. With the final count as `capacity`, nothing is copied as it grows."""
         index = cls([], np.zeros((0, 0), np.float32), run, extractor)
-        index._signs, index._capacity = (Signs(capacity), Signs(capacity)), capacity
+        index._signs, index._capacity = (Signs(capacity, planes=2), Signs(capacity, planes=3)), capacity
         return index
 
     def __len__(self) -> int:
@@ -198,7 +199,8 @@ class Index:
         if not len(rows):
             return []
         cosine, logits = self.cosines(query.direction, rows), self.logits(query.detectors, rows)
-        scores, chances = self._scores(query, rows, cosine, logits)
+        self._overrule(query, rows, logits)
+        scores, chances = query.scores(cosine, logits)
         rows = np.asarray(rows)
         places = np.flatnonzero((chances >= min_probability) & ~np.isin(rows, list(without)))
         places = _best(places, scores[places], top)
@@ -302,32 +304,35 @@ class Index:
         detectors, stages = query.detectors, []
         if self._signs:
             by_regions = max(BY_REGIONS // max(len(detectors.bias), 1), 4 * (top + EXACTLY))
-            stages = [(self._by_vectors, by_regions), (self._by_regions, top + EXACTLY)]
+            stages = [
+                (self._by_vectors, by_regions),
+                (self._by_regions, top + EXACTLY * (_FOR_HINTS if query.hints else 1)),
+            ]
         elif detectors.patch.any() and len(rows) > 2 * SAMPLE:
             stages = [(self._by_vectors, max(len(rows) // 10, SAMPLE, 50 * top))]
         for stage, kept in () if _is_projected(detectors) else stages:
             if len(rows) > kept:
-                rows = _best(
-                    rows, self._scores(query, rows, *stage(query.direction, detectors, rows))[0], kept
-                )
+                rows = _best(rows, self._ranks(query, rows, *stage(query.direction, detectors, rows)), kept)
         return rows
 
-    def _scores(
+    def _ranks(
         self, query: Query, rows: np.ndarray | range, cosine: np.ndarray, logits: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """`rows` are in rising order."""
+    ) -> np.ndarray:
+        self._overrule(query, rows, logits)
+        return in_blocks(len(rows), _SCORED_AT_ONCE, lambda at: query.scores(cosine[at], logits[at])[0])
+
+    def _overrule(self, query: Query, rows: np.ndarray | range, logits: np.ndarray) -> None:
+        """Puts each person's yes or no in place of the logit."""
         for column, condition in enumerate(query.conditions):
             for word in {*condition.said.values()}:
                 spoken = [r for d, w in condition.said.items() if w == word for r in self.rows_of(d)]
                 logits[np.isin(rows, spoken), column] = _CERTAIN if word else -_CERTAIN
-        return query.scores(cosine, logits)
 
     def _vectors_alone(self, rows: np.ndarray, detectors: Detectors) -> Features:
         return Features(self._vectors[rows], np.zeros((len(rows), 1, len(detectors.patch)), np.float32))
 
     def _by_chunks(self, rows: np.ndarray | range, work: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-        starts = range(0, max(len(rows), 1), _CHUNK)
-        return np.concatenate([work(self._vectors[np.asarray(rows[s : s + _CHUNK], int)]) for s in starts])
+        return in_blocks(len(rows), 2 * _CHUNK, lambda at: work(self._vectors[np.asarray(rows[at], int)]))
 
     def _by_regions(
         self, direction: np.ndarray | None, detectors: Detectors, rows: np.ndarray | range
