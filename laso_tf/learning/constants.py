@@ -9,7 +9,7 @@ from typing import NamedTuple
 # The unlabelled sample.
 MIN_SAMPLE, MAX_SAMPLE = 20, 2000
 # Of a folder, in one lesson. A backbone that must learn names from the sample gets it whole.
-READ_AT_ONCE = 900
+READ_AT_ONCE = 800
 NEIGHBOURS = 4  # Of each image, whose differences from it count as noise.
 VECTOR_SHRINKAGE, PATCH_SHRINKAGE = 3.0, 10.0  # Noise is damped where it passes this many times its average.
 UNRELATED = 0.2  # With no sample: how much further than the examples lie apart an unrelated image lies.
