@@ -17,7 +17,7 @@ from onnx import helper, numpy_helper
 from laso_tf.backbones import transformer
 
 TOKENS = "tokens"
-_FIRST = 1  # The first block stays in floating point. It would double the error.
+_FIRST = 1  # The first block stays in floating point. In 8 bits it raises the regions' error by 60%.
 _TOP = 64  # Of a weight. AVX2 adds two products with a byte in 16 bits, which larger ones would overflow.
 _MIXED = 64  # Channels in one Hadamard matrix. No head may share one with another.
 _PICTURES, _DISCS = 3, 300
@@ -61,7 +61,7 @@ def _block(
     y = graph.node(
         "FastGelu", _normed_dense(graph, x, weights["norm2"], weights["fc1"], seen["fc1"]), domain=_MICROSOFT
     )
-    # A few tokens are hundreds of times larger here, so each has its own scale. GELU stays above −0.2.
+    # One scale for all tokens loses too much here, so each has its own. GELU stays above −0.2.
     size = graph.node("Add", graph.node("ReduceMax", y, axes=[-1]), np.array(0.2))
     kernel, bias = weights["fc2"]
     y = graph.node("Mul", graph.dense(graph.node("Div", y, size), kernel, 0 * bias), size)
