@@ -1,0 +1,1 @@
+"""Says what a collection holds, as keywords from a taxonomy that the tagger can then learn from their names."""
