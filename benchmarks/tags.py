@@ -31,7 +31,7 @@ from laso_tf.data import episodes, sources
 from laso_tf.evaluation.precision import Counts, average_precision
 
 PAIRS = ("cat dog", "horse pizza", "bus laptop", "airplane banana", "bird vase", "boat broccoli")
-ROWS = ("examples", "variants", "ten", "answers", "common", "subjects", "fast")
+ROWS = ("examples", "variants", "ten", "answers", "common", "subjects")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -302,29 +302,6 @@ def subjects(coco):
     show(f"Subjects among {len(others)} dogs and cats", rows, ["", "mAP / F1 / share of those that it tags"])
 
 
-def fast_tier(coco):
-    labels, unlabelled = coco.test.names, coco.training.files[:2000]
-    default, fast = (
-        coco.score(
-            laso_tf.teach(name=labels, unlabelled=unlabelled, backbone=backbone),
-            labels,
-            coco.settings.fast_images,
-        )
-        for backbone in (None, "dinov2_small")
-    )
-    rows = [
-        [
-            f"{len(some)} labels",
-            *(cell(np.c_[s.ap, s.f1][kept]) for s in (default, fast)),
-            f"{np.nanmean(fast.ap[kept]) / np.nanmean(default.ap[kept]):.1%}",
-        ]
-        for some in (coco.labels, labels)
-        if (kept := [labels.index(label) for label in some])
-    ]
-    title = f"The fast tier on COCO from the name alone, {len(coco.test.files[: coco.settings.fast_images]):,} images"
-    show(title, rows, ["", "default: mAP / F1", "`dinov2_small`: mAP / F1", "share of the mAP"])
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data")
@@ -335,7 +312,6 @@ def main():
     parser.add_argument("--sets", help="the folder of the larger sets")
     parser.add_argument("--episodes", type=int, help="5, or 1 with --quick")
     parser.add_argument("--images", type=int, help="the most of each split: all, or 300 with --quick")
-    parser.add_argument("--fast_images", type=int, help="the most that the fast tier is scored on")
     parser.add_argument("--batch", type=int, default=10, help="answers between two fits")
     settings = parser.parse_args()
     settings.episodes = settings.episodes or (1 if settings.quick else 5)
@@ -363,8 +339,6 @@ def main():
                 common_and_paired(coco)
             if "subjects" in settings.rows and settings.sets and not settings.develop:
                 subjects(coco)
-            if "fast" in settings.rows:
-                fast_tier(coco)
         if covered:
             rows = [[kind, interval(~np.isnan(held)), interval(held)] for kind, held in covered.items()]
             show("The range of the F1", rows, ["", "is stated", "holds the true F1"])

@@ -62,7 +62,8 @@ _KNOWN = flags.DEFINE_bool("known_classifiers", True, "--noknown_classifiers is 
 _BACKBONE = flags.DEFINE_string(
     "backbone",
     None,
-    "siglip2_base (the default), dinov2_small for speed, or another. An existing tagger is moved over to it.",
+    "siglip2_base (the default), siglip2_base_160 for speed, siglip2_base_384 for small things, or another. "
+    "An existing tagger is moved over to it.",
 )
 _open_store = cli.declare_store_flags()
 

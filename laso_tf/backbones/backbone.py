@@ -65,11 +65,6 @@ class Backbone:
         return self.is_public and self.preset.text is not None
 
     @property
-    def text_backbone(self) -> "Backbone":
-        """The backbone whose text tower reads names for this one: itself, or the teacher that it distils from."""
-        return self if self.reads_text else Backbone(self.preset.teacher)
-
-    @property
     def is_from_hub(self) -> bool:
         return self.is_public and self.preset.hub is not None
 

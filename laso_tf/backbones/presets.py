@@ -26,7 +26,6 @@ class Preset:
         signed: whether its features can be negative.
         region_side: the side of a region, in tokens, or 0 for no regions.
         text: the checkpoint's own text tower, with its tokenizer and vocabulary.
-        teacher: without a text tower, the preset that label names are distilled from.
         learner: the few-shot learner's hyperparameters, which include the zero-shot calibration.
         has_eight_bits: whether its pretrained weights have been measured under the engine `int8`.
         version: of its code. Raise it when the same weights give other features, so that none stored is used.
@@ -40,7 +39,6 @@ class Preset:
     signed: bool = False
     region_side: int = 0
     text: TextModel | None = None
-    teacher: str = DEFAULT
     learner: LearnerConfig = dataclasses.field(default_factory=LearnerConfig)
     has_eight_bits: bool = False
     version: int = 1

@@ -73,8 +73,7 @@ class TrainingImages:
         """The sample is the one that `laso teach --unlabelled` takes from this folder."""
         lessons = list(self._lessons)
         with self._worker.tagger.reading() as record:
-            with_names = record.name_use != "ignore"
-            size = teaching.sample_size(self._extractor.backbone, with_names)
+            size = teaching.SAMPLE_PER_LESSON
             is_all_read = self._pool.files_read >= min(size, len(self._pool.files))
             if not (is_all_read or (first and self._is_new_tagger)):
                 return
@@ -82,11 +81,6 @@ class TrainingImages:
             is_wanted = self._wants(record, images)
         if is_wanted:
             self._store_embeddings(images, self._extractor)
-            if with_names and not self._extractor.backbone.reads_text:
-                teaching.read_unlabelled(images, self._extractor, with_names)
-                self._store_embeddings(
-                    images, Extractor(self._extractor.backbone.text_backbone, self._extractor.store)
-                )
             self._join_sample(images, lessons)
         if is_all_read:
             self._is_new_tagger = False

@@ -269,7 +269,7 @@ class Worker:
         if not stale:
             return
         if reads_names:
-            encoder = text.TextEncoder(self.fitter.backbone.text_backbone, self.pool.extractor.store)
+            encoder = text.TextEncoder(self.fitter.backbone, self.pool.extractor.store)
             encoder.embed_labels([each.text for each in stale])
         with self._reading_for_fit(sample) as record:
             pending = list(self.fitter.pending(record, [each.id for each in stale]))

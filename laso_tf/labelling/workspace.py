@@ -168,9 +168,8 @@ class Workspace:
             self.failure = str(error)
 
     def close(self) -> None:
-        """Brings the tagger up to date. Distillation's sample may take minutes, and waits for the next sitting."""
-        if self.pool.extractor.backbone.reads_text:
-            self.catch_up()
+        """Brings the tagger up to date."""
+        self.catch_up()
         self.worker.save()
 
     def _admit(self, found: Found) -> None:

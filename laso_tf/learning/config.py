@@ -20,7 +20,6 @@ class WhiteningConfig:
         neighbours: differences between each unlabelled image and this many nearest ones estimate the
             within-class covariance.
         image_shrinkage: the ridge added to that covariance, in units of its mean eigenvalue.
-        covariance_regions: regions drawn to estimate the regions' covariance, for distillation.
         scale_points: points used to scale the whitened space to a mean squared norm of 1.
         background_gap: with no unlabelled images, how far a typical negative is assumed to lie from the
             examples, relative to their own spread.
@@ -31,7 +30,6 @@ class WhiteningConfig:
 
     neighbours: int = 4
     image_shrinkage: float = 3.0
-    covariance_regions: int = 8000
     scale_points: int = 500
     background_gap: float = 0.2
     background_distance: float = 0.4
@@ -120,23 +118,6 @@ class ZeroShotCalibration:
     no_sample_slope: float = 6.9
     no_sample_midpoint: float = 0.88
     no_sample_per_breadth: float = -4.3
-
-
-@dataclasses.dataclass(frozen=True)
-class DistillationConfig:
-    """Distilling a zero-shot classifier into a backbone that has no text tower.
-
-    Attributes:
-        ridge: of the regression on whole-image embeddings.
-        image_weight: of the whole image's score, against 1 for the best region's.
-        shrinkage: of the regions' linear discriminant.
-        focus_weight: of a second discriminant, on the best regions of the images that the teacher tags.
-    """
-
-    ridge: float = 0.003
-    image_weight: float = 0.4
-    shrinkage: float = 0.2
-    focus_weight: float = 0.7
 
 
 @dataclasses.dataclass(frozen=True)
@@ -306,7 +287,6 @@ class GroupConfig:
         one_vs_rest_weight: of the members' classifiers as free labels, once every class has an example.
         folds: of the cross-validation. Where there is none, the logits are scaled by `unvalidated_scale`.
         max_calibration_examples: the three weights are fitted on at most this many.
-        distillation_ridge: for a backbone with no text tower.
     """
 
     name_scale: float = 35.0
@@ -326,7 +306,6 @@ class GroupConfig:
     folds: int = 5
     em_steps: int = 4
     max_calibration_examples: int = 1000
-    distillation_ridge: float = 0.1
 
 
 @dataclasses.dataclass(frozen=True)
@@ -338,7 +317,6 @@ class LearnerConfig:
     zero_shot: ZeroShotConfig = ZeroShotConfig()
     zero_shot_rivals: ZeroShotRivals = ZeroShotRivals()
     zero_shot_calibration: ZeroShotCalibration = ZeroShotCalibration()
-    distillation: DistillationConfig = DistillationConfig()
     regression: RegressionConfig = RegressionConfig()
     averaging: AveragingConfig = AveragingConfig()
     threshold: ThresholdConfig = ThresholdConfig()

@@ -72,19 +72,6 @@ def name_scores(names: Classifiers, features: Features) -> np.ndarray:
     return np.stack([unit(features.vectors) @ names.image_weights, regions], axis=2)
 
 
-def distilled_names(
-    teacher_scores: np.ndarray, vectors: np.ndarray, channels: int, config: GroupConfig
-) -> Classifiers:
-    """For a backbone with no text tower: ridge regression of a teacher's `name_scores` on the same images."""
-    targets = teacher_scores @ np.array([1, config.region_weight], np.float32)
-    centred = vectors - vectors.mean(axis=0)
-    gram = centred.T @ centred
-    gram += np.eye(len(gram), dtype=np.float32) * config.distillation_ridge * gram.diagonal().mean()
-    weights = scipy.linalg.solve(gram, centred.T @ targets, assume_a="pos")
-    count = targets.shape[1]
-    return Classifiers(weights, np.zeros((channels, count), np.float32), np.zeros(count, np.float32))
-
-
 def fit(data: GroupData, config: GroupConfig) -> GroupFit:
     centre, projection = _principal_components(data.vectors, max(config.components, data.ruled_out.shape[1]))
     data = dataclasses.replace(data, vectors=(data.vectors - centre) @ projection)

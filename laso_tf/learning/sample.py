@@ -110,12 +110,6 @@ class UnlabelledSample:
         shares = np.full(count * regions, 1 / (count * regions), np.float32)
         return shares @ self.features.patches.reshape(count * regions, channels)
 
-    def region_discriminant(self, weights: np.ndarray) -> np.ndarray:
-        """The unit LDA direction from all regions to their mean under these (images, regions) weights."""
-        whitening = self._discriminant_whitening
-        shares = (weights / (weights.sum() + 1e-12)).astype(np.float32)
-        return unit(whitening.matrix @ whitening(np.tensordot(shares, self.features.patches)))
-
     def ridge_regression(self, targets: np.ndarray, ridge: float) -> np.ndarray:
         """The (d,) weights that predict (images,) targets from the image embeddings, fitted in whitened space."""
         whitening = self.image_whitening
@@ -126,11 +120,3 @@ class UnlabelledSample:
         centred = (targets - targets.mean()).astype(np.float32)
         moments = centred @ self.features.vectors @ whitening.matrix
         return whitening.matrix @ scipy.linalg.cho_solve(self._ridge_factors[ridge], moments)
-
-    @functools.cached_property
-    def _discriminant_whitening(self) -> Whitening:
-        config = self.config.whitening
-        patches = self.features.patches.reshape(-1, len(self.region_mean))
-        drawn = patches[np.random.default_rng(0).permutation(len(patches))[: config.covariance_regions]]
-        whitening = Whitening.fit(drawn, drawn - self.region_mean, self.config.distillation.shrinkage, config)
-        return dataclasses.replace(whitening, mean=self.region_mean)

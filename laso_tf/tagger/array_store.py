@@ -76,6 +76,10 @@ class ArrayStore:
         """The digests of the images whose embeddings are stored."""
         return self._feature_keys(backbone).keys()
 
+    def embedding_backbones(self) -> set[str]:
+        """Those of which any embeddings are stored."""
+        return {backbone for (backbone,) in self.db.execute("SELECT DISTINCT backbone FROM features")}
+
     def put_features(self, backbone: str, digests: Sequence[str], features: Features) -> None:
         """An image that has embeddings keeps them."""
         channels = features.patches.shape[2]

@@ -17,15 +17,16 @@ import scipy.special
 from laso_tf import blas, progress
 from laso_tf.backbones.backbone import Backbone
 from laso_tf.backbones.text import TextEncoder, vocabulary_embeddings
+from laso_tf.data import listing
 from laso_tf.embeddings.store import FeatureStore
 from laso_tf.errors import UserError
 from laso_tf.features import Features
-from laso_tf.learning import distillation, groups, learner, rivals, zero_shot
+from laso_tf.learning import learner, rivals, zero_shot
 from laso_tf.learning.annotations import Fit, Origin, TrainingSet
 from laso_tf.learning.classifiers import Classifiers
 from laso_tf.learning.config import LearnerConfig
 from laso_tf.learning.novelty import NoveltyDetector
-from laso_tf.learning.sample import MIN_SAMPLE, UnlabelledSample
+from laso_tf.learning.sample import UnlabelledSample
 from laso_tf.tagger import group_fitting
 from laso_tf.tagger.group_fitting import GroupTask
 from laso_tf.tagger.labels import Annotation, Answer, Label, LabelFit
@@ -53,15 +54,11 @@ def zero_shot_classifier(
     text: np.ndarray,
     backbone: Backbone,
     sample: UnlabelledSample | None,
-    teacher: UnlabelledSample | None,
     rival_texts: np.ndarray | None = None,
 ) -> Classifiers:
-    """For a backbone with no text tower, `teacher` is the same sample as its `text_backbone` sees it."""
-    vocabulary = vocabulary_embeddings(backbone.text_backbone)
-    if not (teacher and sample):
-        return zero_shot.classifier(text, sample, backbone.preset.learner, vocabulary, rival_texts)
-    taught = zero_shot.classifier(text, teacher, teacher.config, vocabulary, rival_texts)
-    return distillation.distil(taught, teacher, sample, backbone.preset.learner.distillation)
+    """For a backbone that `reads_text`."""
+    vocabulary = vocabulary_embeddings(backbone)
+    return zero_shot.classifier(text, sample, backbone.preset.learner, vocabulary, rival_texts)
 
 
 def fallback_classifier(
@@ -91,13 +88,12 @@ class _Context:
     """What all labels' fits share.
 
     Attributes:
-        sample, teacher_sample: digests. The second is the part that the text backbone has embedded too.
-        name_use: the record's, or `ignore` while names cannot be read.
+        sample: the unlabelled images' digests.
+        name_use: the record's, or `ignore` on a backbone with no text tower.
         key: a digest of these.
     """
 
     sample: list[str]
-    teacher_sample: list[str]
     name_use: str
     key: str
 
@@ -109,9 +105,7 @@ class Fitter:
         self.backbone = backbone
         self._store = store
         self._config = backbone.preset.learner
-        self._config_key = _digest(
-            [(b.version, b.preset.learner.fingerprint) for b in (backbone, backbone.text_backbone)]
-        )[:8]
+        self._config_key = _digest([backbone.version, self._config.fingerprint])[:8]
         self._samples: dict[str, UnlabelledSample] = {}
         self._texts: dict[str, np.ndarray] = {}
         self._novelties: dict[str, NoveltyDetector] = {}
@@ -169,6 +163,7 @@ class Fitter:
                     stale.append((key, annotations))
         if not stale:
             return
+        self._require_text_tower(record, [label for _, annotations in stale for label in annotations])
         if context.name_use != "ignore":
             self._embed_texts(record, [label for _, annotations in stale for label in annotations])
         digests = dict.fromkeys(d for _, annotations in stale for own in annotations.values() for d in own)
@@ -194,6 +189,20 @@ class Fitter:
         if key in self._texts and record.text_embedding(key) is None:
             record.put_text_embedding(key, self._texts[key])
 
+    def _require_text_tower(self, record: Record, labels: Sequence[Label]) -> None:
+        """A refit must not silently drop what a label has from its name, through another backbone's text tower."""
+        if self.backbone.reads_text or record.name_use == "ignore":
+            return
+        if record.embedding_backbones() <= {key_of(self.backbone)}:
+            return
+        if named := [label.name for label in labels if record.fit(label.id, arrays=False).quality.name_trust]:
+            raise UserError(
+                f"{self.backbone.name} has no text tower, and would lose what was learned from the names of "
+                f"{listing.some(named)}. Use one that has, which keeps every answer: `laso teach "
+                "--backbone=siglip2_base_160 --unlabelled=PHOTOS --output=TAGGER`. To learn from examples alone, "
+                "teach with --names=ignore."
+            )
+
     def _label_job(
         self,
         record: Record,
@@ -204,12 +213,12 @@ class Fitter:
         features: Features,
     ) -> Callable[[], LabelFit]:
         data = self._training_set(record, label, context, annotations, features)
-        sample = self._sample(record, self.backbone, context.sample)
+        sample = self._sample(record, context)
         novelty = self._novelty(record, context)
         others = self._rivals_of(record, context, label)
         plain = None
-        if data.zero_shot and self.backbone.reads_text:
-            plain = zero_shot_classifier(self._text(label), self.backbone, None, None, self._stacked(others))
+        if data.zero_shot:
+            plain = zero_shot_classifier(self._text(label), self.backbone, None, self._stacked(others))
 
         def job() -> LabelFit:
             with blas.one_thread():
@@ -238,7 +247,7 @@ class Fitter:
         annotations: dict[Label, dict[str, Annotation]],
         features: Callable[[Iterable[str]], Features],
     ) -> Callable[[], dict[str, LabelFit]]:
-        sample = self._sample(record, self.backbone, context.sample)
+        sample = self._sample(record, context)
         digests = sorted(set[str]().union(*annotations.values()), key=record.stable_key)
         task = GroupTask(
             key,
@@ -248,7 +257,7 @@ class Fitter:
             features(digests),
             context.sample,
             sample.features if sample else None,
-            None if context.name_use == "ignore" else self._group_names(record, context, list(annotations)),
+            None if context.name_use == "ignore" else self._group_names(list(annotations)),
             trust_names=context.name_use == "trust",
         )
         classed = {d for own in annotations.values() for d, each in own.items() if each.answer == Answer.YES}
@@ -280,17 +289,9 @@ class Fitter:
 
         return job
 
-    def _group_names(self, record: Record, context: _Context, members: Sequence[Label]) -> Classifiers:
-        texts = np.stack([self._text(label) for label in members], axis=1)
-        names = Classifiers(texts, texts, np.zeros(len(members), np.float32))
-        teacher = self._sample(record, self.backbone.text_backbone, context.teacher_sample)
-        student = self._sample(record, self.backbone, context.teacher_sample)
-        if not (teacher and student):
-            return names
-        scores, features = groups.name_scores(names, teacher.features), student.features
-        return groups.distilled_names(
-            scores, features.vectors, features.patches.shape[2], self._config.groups
-        )
+    def _group_names(self, members: Sequence[Label]) -> Classifiers:
+        texts = self._stacked(members).T
+        return Classifiers(texts, texts, np.zeros(len(members), np.float32))
 
     def _novelty(self, record: Record, context: _Context) -> NoveltyDetector | None:
         if context.sample and context.key not in self._novelties:
@@ -301,16 +302,10 @@ class Fitter:
 
     def _context(self, record: Record) -> _Context:
         sample = record.training_sample()
-        name_use = record.name_use
-        teacher_sample = []
-        if not self.backbone.reads_text:
-            embedded = record.embedded(key_of(self.backbone.text_backbone))
-            teacher_sample = [digest for digest in sample if digest in embedded]
-            if len(teacher_sample) < MIN_SAMPLE:
-                name_use = "ignore"
-                teacher_sample = []
-        keys = [[*map(record.stable_key, digests)] for digests in (sample, teacher_sample)]
-        return _Context(sample, teacher_sample, name_use, _digest([self.backbone.identity, *keys, name_use]))
+        name_use = record.name_use if self.backbone.reads_text else "ignore"
+        # Stored fits and precision checks hold this key, so its parts, even the empty one, must not change.
+        key = _digest([self.backbone.identity, [*map(record.stable_key, sample)], [], name_use])
+        return _Context(sample, name_use, key)
 
     def _annotations(self, record: Record, label: Label, implied: bool = True) -> dict[str, Annotation]:
         """Those to fit on, in an order that is as good as random, and independent of the lessons' order.
@@ -402,11 +397,10 @@ class Fitter:
         key = context.key, *map(self._text_key, [label, *others])
         if key not in self._zero_shot:
             self._embed_texts(record, [label])
-            teacher = self._sample(record, self.backbone.text_backbone, context.teacher_sample)
-            sample = self._sample(record, self.backbone, context.teacher_sample or context.sample)
+            sample = self._sample(record, context)
             with blas.one_thread():
                 self._zero_shot[key] = zero_shot_classifier(
-                    self._text(label), self.backbone, sample, teacher, self._stacked(others)
+                    self._text(label), self.backbone, sample, self._stacked(others)
                 )
         return self._zero_shot[key]
 
@@ -425,22 +419,18 @@ class Fitter:
                 else:
                     self._texts[key] = stored
         if missing:
-            encoder = TextEncoder(self.backbone.text_backbone, self._store)
+            encoder = TextEncoder(self.backbone, self._store)
             self._texts.update(zip(missing, encoder.embed_labels(list(missing.values())), strict=True))
 
     def _text_key(self, label: Label) -> str:
-        return _digest([key_of(self.backbone.text_backbone), label.text])
+        return _digest([key_of(self.backbone), label.text])
 
-    def _sample(self, record: Record, backbone: Backbone, digests: list[str]) -> UnlabelledSample | None:
-        if not digests:
-            return None
-        key = _digest([backbone.identity, digests])
-        if key not in self._samples:
-            if self.backbone.reads_text or len(self._samples) >= 3:  # Distillation needs up to three at once.
-                self._samples = {}
-            features = record.features(key_of(backbone), digests)
-            self._samples[key] = UnlabelledSample.normalising(features, backbone.preset.learner)
-        return self._samples[key]
+    def _sample(self, record: Record, context: _Context) -> UnlabelledSample | None:
+        if context.sample and context.key not in self._samples:
+            self._samples.clear()  # It may take hundreds of megabytes.
+            features = record.features(key_of(self.backbone), context.sample)
+            self._samples[context.key] = UnlabelledSample.normalising(features, self._config)
+        return self._samples.get(context.key)
 
 
 def _member_fit(job: Callable[[], dict[str, LabelFit]], id_: str) -> LabelFit:

@@ -257,8 +257,8 @@ def cautions(record: Record, reads_names: bool) -> list[str]:
     notes = []
     if not reads_names and record.name_use != "ignore":
         notes.append(
-            f"Names do not count yet: {record.backbone.name} learns them from --unlabelled images. "
-            "Give those, or move the tagger with --backbone=siglip2_base."
+            f"{record.backbone.name} has no text tower, so it learns from examples alone. For names to count, "
+            "move the tagger with --backbone=siglip2_base."
         )
     answered = {digest for label in record.labels() for digest in record.explicit_answers(label.id)}
     if lacking := answered.difference(record.embedded(record.backbone.features_key)):

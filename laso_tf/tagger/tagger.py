@@ -393,16 +393,15 @@ class Tagger:
                 lacking = record.annotated().difference(record.embedded(key_of(backbone)))
                 matcher = Matcher.of(record, lacking)
         recovered, aliases = teaching.recover(lacking, matcher, collection, extractor)
-        with_names = (name_use or stored_use) != "ignore"
-        sample = teaching.read_sample(collection, extractor, with_names)
+        sample = teaching.read_sample(collection, extractor)
         known = {label_values.folded(name) for name in current.labels}
         texts = [
             (n, described.get(n) or "")
             for n in names
             if described.get(n) or label_values.folded(n) not in known
         ]
-        if texts and with_names and (backbone.reads_text or sample.images):
-            TextEncoder(backbone.text_backbone, self.store).embed_labels(texts)
+        if texts and backbone.reads_text and (name_use or stored_use) != "ignore":
+            TextEncoder(backbone, self.store).embed_labels(texts)
 
         self.keep_private([*examples.images, *sample.images])
         self._predictor = current

@@ -18,7 +18,7 @@ from laso_tf.data.refs import ImageRef
 from laso_tf.embeddings.store import FeatureStore
 from laso_tf.errors import UserError
 from laso_tf.learning.annotations import Origin
-from laso_tf.learning.sample import MAX_SAMPLE, MIN_SAMPLE
+from laso_tf.learning.sample import MAX_SAMPLE
 from laso_tf.runs.run import Run
 from laso_tf.tagger import examples, labels
 from laso_tf.tagger.examples import AnnotationTable
@@ -95,26 +95,10 @@ def in_sample_order(images: Sequence[ImageRef]) -> list[ImageRef]:
     return shuffled + [image for image in images if not sources.may_be_photo(image)]
 
 
-def sample_size(backbone: Backbone, with_names: bool) -> int:
-    """Distillation needs more images than the rest of the learner does."""
-    return MAX_SAMPLE if with_names and not backbone.reads_text else SAMPLE_PER_LESSON
-
-
-def read_sample(images: Sequence[ImageRef], extractor: Extractor, with_names: bool) -> Found:
+def read_sample(images: Sequence[ImageRef], extractor: Extractor) -> Found:
     """Brings a fixed random subset of the images into the store."""
-    chosen = in_sample_order(images)[: sample_size(extractor.backbone, with_names)]
-    return read_unlabelled(chosen, extractor, with_names)
-
-
-def read_unlabelled(images: Sequence[ImageRef], extractor: Extractor, with_names: bool) -> Found:
-    """For names to count on a backbone with no text tower, its text backbone must embed the images too."""
-    found = extractor.features(images)
+    found = extractor.features(in_sample_order(images)[:SAMPLE_PER_LESSON])
     found.note_unreadable()
-    if with_names and not extractor.backbone.reads_text and len(found.images) >= MIN_SAMPLE:
-        try:
-            Extractor(extractor.backbone.text_backbone, extractor.store).features(found.images)
-        except UserError as error:
-            raise UserError(f"{error} Or pass --names=ignore, which downloads nothing more.") from error
     return found
 
 
@@ -154,15 +138,12 @@ def join_sample(record: Record, images: Sequence[ImageRef], extractor: Extractor
     """Adds unlabelled images. Past the limit the lowest keys stay, which is random and independent of order."""
     if not images:
         return
-    backbone = extractor.backbone
-    embedded = record.embedded(key_of(backbone))
+    embedded = record.embedded(key_of(extractor.backbone))
     digests = {digest for digest in record.sample() if digest in embedded}
     digests.update(str(image.digest) for image in images)
     kept = set(sorted(digests, key=record.stable_key)[:MAX_SAMPLE])
     images = [image for image in images if image.digest in kept]
     keep_features(record, extractor, images)
-    if not backbone.reads_text and record.name_use != "ignore" and len(kept) >= MIN_SAMPLE:
-        keep_features(record, Extractor(backbone.text_backbone, extractor.store), images)
     record.set_sample(kept)
 
 

@@ -8,7 +8,7 @@ import scipy.special
 
 from laso_tf.evaluation.precision import Counts, average_precision
 from laso_tf.features import Features, unit
-from laso_tf.learning import calibration, distillation, learner, questions, regression, zero_shot
+from laso_tf.learning import calibration, learner, questions, regression, zero_shot
 from laso_tf.learning.annotations import TrainingSet
 from laso_tf.learning.calibration import Histogram
 from laso_tf.learning.classifiers import Classifiers
@@ -243,17 +243,6 @@ def test_with_no_unlabelled_images_a_pair_of_labels_leaves_other_images_alone(fo
     rows = np.r_[folder.examples(), np.flatnonzero((labels[:, 1] > 0) & ~folder.truth)[:5]]
     fit = fitted(folder.data(rows, np.repeat(["picked", "implied"], 5)), None)
     assert (scipy.special.expit(fit.classifier.logits(folder.test)) >= fit.threshold).mean() < 0.3
-
-
-def test_a_student_on_other_features_copies_a_name(folder):
-    turn = np.linalg.qr(np.random.default_rng(0).normal(size=(world.WIDTH,) * 2))[0].astype("f4")
-    student, test = (
-        Features(each.vectors @ turn, each.patches @ turn) for each in (folder.images, folder.test)
-    )
-    copy = distillation.distil(
-        folder.name(), folder.sample, UnlabelledSample.normalising(student, CONFIG), CONFIG.distillation
-    )
-    assert average_precision(copy.logits(test), folder.test_truth[:, :1]) > 0.9
 
 
 @pytest.mark.parametrize("count", [30, 200])  # Fewer images than weights, and more.

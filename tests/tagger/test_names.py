@@ -11,7 +11,6 @@ import pytest
 
 import laso_tf
 from tests.examples import laso
-from tests.tagging.photos import said, tagged
 
 pytestmark = [pytest.mark.real, pytest.mark.slow]
 KINDS = {"dog": 4, "surfboard": 4, "train": 8, "airplane": 8}
@@ -57,17 +56,6 @@ def test_other_languages_and_descriptions_need_no_unlabelled_images(photos):
     for label, kind in zip(tagger.labels, ["airplane", "train", "dog"], strict=True):
         ranked = sorted(laso_tf.tag(tagger, photos), key=lambda tags: -tags.scores[label])
         assert_finds([pathlib.Path(tags.image).name for tags in ranked[: KINDS[kind] - 1]], kind)
-
-
-def test_siglip_teaches_the_fast_tier_which_then_moves_over(photos, tmp_path):
-    path = tmp_path / "tagger"
-    laso_tf.teach(
-        {"train": {photos / "dog0.jpg": False}}, unlabelled=photos, backbone="dinov2_small", output=path
-    )
-    assert_finds(tagged(path, photos, "train"), "train")
-    moved = laso_tf.teach(unlabelled=photos, backbone="siglip2_base", output=path)
-    assert moved.backbone.name == "siglip2_base" and said(path, "train") == {"dog0.jpg": ("no", "given")}
-    assert_finds(tagged(path, photos, "train"), "train")
 
 
 def test_the_benchmark_runs(real_data):

@@ -162,7 +162,7 @@ def _priors(task: ActiveTask, rules: Mapping[str, Method], method: str) -> Seque
     name = DEFAULTS.get(method, Trial()).name
     if task.run.config.features or (name == "another" and len(task.names) < 2):
         return []
-    if not task.inputs.downloads:
+    if not task.reads_text:
         return ["none"] if name == "own" else []
     return ["none" if name == "none" else "siglip_name"]
 

@@ -8,7 +8,6 @@ import numpy as np
 
 from laso_tf import progress
 from laso_tf.backbones import text
-from laso_tf.backbones.extractor import Extractor
 from laso_tf.data import listing, sources
 from laso_tf.data.labels import PRESENT, learnable
 from laso_tf.data.refs import ImageRef
@@ -137,18 +136,24 @@ class ActiveTask:
     def name_vectors(self) -> np.ndarray:
         return sentences.encode(self.names)
 
+    @property
+    def reads_text(self) -> bool:
+        """Whether the product can make a `zero_shot` classifier on this run's backbone."""
+        return self.inputs.downloads and backbone_of(self.extractor).backbone.reads_text
+
     def zero_shot(self, label: int) -> Classifiers:
-        """What the product makes of the label's name, with SigLIP as its teacher."""
+        """What the product makes of the label's name."""
         backbone = backbone_of(self.extractor).backbone
-        (embedding,) = text.TextEncoder(backbone.text_backbone, self.store).embed_labels(
-            [(self.names[label], "")]
-        )
-        return fitting.zero_shot_classifier(embedding, backbone, self.sample, self._teacher)
+        (embedding,) = text.TextEncoder(backbone, self.store).embed_labels([(self.names[label], "")])
+        return fitting.zero_shot_classifier(embedding, backbone, self.sample)
 
     @functools.cached_property
     def sample(self) -> UnlabelledSample:
         """As `laso label` makes it from the pool alone."""
-        return self._sample(backbone_of(self.extractor))
+        extractor = backbone_of(self.extractor)
+        images = teaching.read_sample(self.pool.images, extractor).images
+        features = extractor.features(images, patches=True).features
+        return UnlabelledSample.normalising(features, extractor.backbone.preset.learner)
 
     @functools.cached_property
     def pool_features(self) -> Features:
@@ -161,16 +166,6 @@ class ActiveTask:
         return (
             backbone_of(self.extractor).features(self.test.images, patches=True).refuse_unreadable().features
         )
-
-    @functools.cached_property
-    def _teacher(self) -> UnlabelledSample | None:
-        backbone = backbone_of(self.extractor).backbone
-        return None if backbone.reads_text else self._sample(Extractor(backbone.text_backbone, self.store))
-
-    def _sample(self, extractor: Extractor) -> UnlabelledSample:
-        images = teaching.read_sample(self.pool.images, extractor, with_names=False).images
-        features = extractor.features(images, patches=True).features
-        return UnlabelledSample.normalising(features, extractor.backbone.preset.learner)
 
     @functools.cached_property
     def _raw(self) -> tuple[np.ndarray, np.ndarray]:
