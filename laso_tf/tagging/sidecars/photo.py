@@ -99,7 +99,7 @@ class Photo:
     def _recall(self, sidecar: Sidecar) -> None:
         """Takes the sidecar's own record, or else the journal's copy of it."""
         line = self._journal.get(sidecar.path)
-        # darktable keeps the record, so a sidecar of its that has none is a new file.
+        # darktable keeps the record of a file that it rewrites. So one without is new, and `_meet` takes it.
         if (
             not sidecar.has_record
             and line
@@ -188,7 +188,10 @@ class Photo:
         return found + by_stem
 
     def _adopt(self, sidecar: Sidecar, copied: Iterable[Entry]) -> None:
-        """Takes over those entries whose keywords the sidecar shows. It learns nothing from the others."""
+        """Takes over the entries whose keywords the sidecar shows, and those that show its list to be an older one.
+
+        It learns nothing from the others.
+        """
         known = {entry.key for entry in sidecar.fates}
         record: dict[tuple[str, Key], Entry] = {}
         for entry in copied:
@@ -197,7 +200,7 @@ class Photo:
                 adopted = dataclasses.replace(entry, state=state, in_new_file=False)
                 record.setdefault((entry.label, entry.key), adopted)
         for entry, fate in sidecar.judge(list(record.values()), self._expected).items():
-            if fate in (Fate.KEPT, Fate.RETURNED):
+            if fate in (Fate.KEPT, Fate.RETURNED, Fate.LOST):
                 sidecar.fates[entry] = fate
             else:
                 sidecar.foreign_traces |= keywords.traces(entry.keyword) - {entry.key}

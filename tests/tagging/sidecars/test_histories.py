@@ -5,7 +5,7 @@ import random
 import pytest
 
 from laso_tf.tagging.sidecars import Library, xmp
-from tests.tagging.sidecars.tools import keywords, picture, ref, said
+from tests.tagging.sidecars.tools import keywords, picture, ref, said, tag
 
 NAMES = [
     "cat",
@@ -27,6 +27,7 @@ class Manager:
         self.sidecar = sidecar
         self.cuts_at_commas, self.writes_parents, self.keeps_record = (rng.random() < 0.5 for _ in range(3))
         self.catalogue = OWN
+        self.is_darktable = False
 
     def read(self):
         paths = keywords(self.sidecar, "hierarchicalSubject")
@@ -39,6 +40,8 @@ class Manager:
         ]
         packet.set(xmp.SUBJECT, list(dict.fromkeys(parts)))
         packet.set(xmp.HIERARCHY, list(dict.fromkeys(self.catalogue)))
+        if self.is_darktable:
+            packet.set("darktable:xmp_version", ["5"])
         for name in () if self.keeps_record else ("laso:KeywordRecord", "laso:Extension"):
             packet.drop(name)
         self.sidecar.write_bytes(bytes(packet).replace(b'xmptk="laso"', b'xmptk="Manager"'))
@@ -64,3 +67,20 @@ def test_nothing_is_learned_nothing_sticks_and_nothing_of_the_persons_is_lost(tm
     Library(ids, restore=True).update(ref(photo), [])
     assert keywords(manager.sidecar, "hierarchicalSubject") == OWN
     assert {"Forum", "Paris"} <= set(keywords(manager.sidecar)) <= {"Rome", "Forum", "Paris"}
+
+
+@pytest.mark.parametrize("is_darktable", [False, True])
+def test_an_older_list_is_known_as_one_when_the_record_went_with_it(tmp_path, is_darktable):
+    """darktable keeps the record as a rule, but now and then writes a sidecar anew."""
+    photo = picture(tmp_path / "a.jpg")
+    manager = Manager(tmp_path / "a.jpg.xmp", random.Random(0))
+    manager.cuts_at_commas, manager.keeps_record, manager.is_darktable = True, False, is_darktable
+    others = {name: name for name in ["Toys|bus", "Vehicles|bus", "salt, pepper", "b/w"]}
+    tag(photo, "Animals|Cat", *others, ids=others | {"Animals|Cat": "1"})
+    manager.read()
+    renamed = others | {"Pets|Kitten": "1"}
+    tag(photo, "Pets|Kitten", "Toys|bus", ids=renamed)
+    manager.write()
+    assert said(photo, renamed) == {}
+    tag(photo, ids=renamed)
+    assert keywords(manager.sidecar, "hierarchicalSubject") == keywords(manager.sidecar) == []
