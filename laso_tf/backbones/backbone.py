@@ -15,7 +15,6 @@ from laso_tf.errors import UserError
 from laso_tf.networks import OWN, PRETRAINED
 
 SCRATCH = "scratch"
-MAX_IMAGE_SIZE = 1024
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,10 +36,10 @@ class Backbone:
         if self.name not in PRESETS:
             raise UserError(f"There is no backbone {self.name!r}. Choose from {', '.join(PRESETS)}.")
         object.__setattr__(self, "image_size", self.image_size or self.preset.image_size)
-        if not self.preset.min_size <= self.image_size <= MAX_IMAGE_SIZE:
-            raise UserError(
-                f"{self.name} takes an --image_size from {self.preset.min_size} to {MAX_IMAGE_SIZE}."
-            )
+        least, most = self.preset.min_size, self.preset.max_size
+        if not least <= self.image_size <= most:
+            sizes = f"of {least} only" if least == most else f"from {least} to {most}"
+            raise UserError(f"{self.name} takes an --image_size {sizes}.")
 
     @property
     def preset(self) -> Preset:

@@ -19,6 +19,13 @@ PINS = {
             "tokenizer.model": "61a7b147390c64585d6c3543dd6fc636906c9af3865a5548f27f31aee1d4c8e2",
         },
     ),
+    "google/siglip2-base-patch16-384": (
+        "f775b65a79762255128c981547af89addcfe0f88",
+        {
+            WEIGHTS: "ed72c0ace85020ae610fc817c2538b9cae5a477b012a50859c60af5b3ad30857",
+            "tokenizer.model": "61a7b147390c64585d6c3543dd6fc636906c9af3865a5548f27f31aee1d4c8e2",
+        },
+    ),
     "facebook/dinov2-small": (
         "ed25f3a31f01632728cabb09d1542f84ab7b0056",
         {WEIGHTS: "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1"},

@@ -8,7 +8,8 @@ from laso_tf.learning.config import LearnerConfig
 from laso_tf.networks import OWN
 
 DEFAULT = "siglip2_base"
-_SIGLIP = "google/siglip2-base-patch16-224"
+FAST = "siglip2_base_160"
+DETAILED = "siglip2_base_384"
 _APPLICATIONS = "laso_tf.networks.applications"
 _RESNET = "laso_tf.networks.resnet"
 
@@ -20,7 +21,7 @@ class Preset:
     Attributes:
         module: its `build(name, image_size, weights)` gives a functional model from (size, size, 3) RGB in 0–255
             to `{"vector": (d,)}`. With regions it takes `region_side` too, and adds `"patches": (regions, channels)`.
-        image_size, min_size: the default and the smallest side, in pixels.
+        image_size, min_size, max_size: the default, the smallest and the largest side, in pixels.
         hub: the repository and the file of its pretrained weights, in `downloads.PINS`.
         is_pretrained: whether it has public weights at all.
         signed: whether its features can be negative.
@@ -34,6 +35,7 @@ class Preset:
     module: str
     image_size: int = 224
     min_size: int = 32
+    max_size: int = 1024
     hub: tuple[str, str] | None = None
     is_pretrained: bool = True
     signed: bool = False
@@ -48,16 +50,27 @@ class Preset:
         return self.region_side > 0
 
 
-PRESETS = {
-    DEFAULT: Preset(
+def _siglip(image_size: int, text: SiglipText) -> Preset:
+    """A position table fits one size of image, and an image tower the text tower that it was trained with."""
+    return Preset(
         "laso_tf.networks.siglip",
-        min_size=224,
-        hub=(_SIGLIP, WEIGHTS),
+        image_size,
+        min_size=image_size,
+        max_size=image_size,
+        hub=(text.repository, WEIGHTS),
         signed=True,
         region_side=2,
-        text=SiglipText("siglip2_base", _SIGLIP),
+        text=text,
         has_eight_bits=True,
-    ),
+    )
+
+
+_DEFAULT_TEXT = SiglipText(DEFAULT, "google/siglip2-base-patch16-224")
+
+PRESETS = {
+    DEFAULT: _siglip(224, _DEFAULT_TEXT),
+    FAST: _siglip(160, _DEFAULT_TEXT),
+    DETAILED: _siglip(384, SiglipText(DETAILED, "google/siglip2-base-patch16-384")),
     "dinov2_small": Preset(
         "laso_tf.networks.dinov2",
         min_size=112,

@@ -1,10 +1,8 @@
 """DINOv2-S (Oquab et al., 2023). Its vector is the class token joined to the mean patch."""
 
-import math
 from typing import Any
 
 import keras
-import numpy as np
 from keras import layers
 
 from laso_tf.errors import UserError
@@ -43,12 +41,8 @@ def _load(model: keras.Model, path: str, side: int) -> None:
     assign("projection", "embeddings.patch_embeddings.projection")
     assign("norm", "layernorm")
     positions = tensors["embeddings.position_embeddings"][0]
-    trained_side = math.isqrt(len(positions) - 1)
-    resize = _bicubic_matrix(trained_side, side)
-    grid = positions[1:].reshape(trained_side, trained_side, _WIDTH)
-    grid = np.einsum("ia,jb,abc->ijc", resize, resize, grid, optimize=True)
     model.get_layer("embedding").set_weights(
-        [tensors["embeddings.cls_token"] + positions[0], grid.reshape(1, -1, _WIDTH)]
+        [tensors["embeddings.cls_token"] + positions[0], transformer.resized(positions[1:], side)[None]]
     )
     for block in range(_DEPTH):
         source = f"encoder.layer.{block}"
@@ -62,14 +56,3 @@ def _load(model: keras.Model, path: str, side: int) -> None:
         assign(f"{block}.norm2", f"{source}.norm2")
         assign(f"{block}.fc1", f"{source}.mlp.fc1")
         assign(f"{block}.fc2", f"{source}.mlp.fc2", tensors[f"{source}.layer_scale2.lambda1"])
-
-
-def _bicubic_matrix(old: int, new: int) -> np.ndarray:
-    """(new, old) weights of PyTorch's bicubic resize: a = −0.75, where TensorFlow and Pillow use −0.5."""
-    centres = (np.arange(new) + 0.5) * old / new - 0.5
-    taps = np.floor(centres)[:, None] + np.arange(-1, 3)
-    d = np.abs(taps - centres[:, None])
-    weights = np.where(d <= 1, (1.25 * d - 2.25) * d**2 + 1, -0.75 * (((d - 5) * d + 8) * d - 4))
-    matrix = np.zeros((new, old))
-    np.add.at(matrix, (np.arange(new)[:, None], taps.clip(0, old - 1).astype(int)), weights)
-    return matrix

@@ -10,11 +10,11 @@ import keras
 import numpy as np
 from keras import layers, ops
 
-from laso_tf.errors import UserError
 from laso_tf.networks import pytorch_weights, transformer
 
-_PATCH, _SIDE, _WIDTH, _HEADS, _DEPTH = 16, 14, 768, 12, 12
+_PATCH, _WIDTH, _HEADS, _DEPTH = 16, 768, 12, 12
 _QUERY_SCALE = (_WIDTH // _HEADS) ** -0.5
+_POSITIONS = "embeddings.position_embedding.weight"
 _SOURCES = (
     "layer_norm1",
     *(f"self_attn.{part}_proj" for part in ("q", "k", "v", "out")),
@@ -56,19 +56,21 @@ class WindowPooling(layers.Layer):
 
 
 def build(name: str, image_size: int, weights: str | None, region_side: int) -> keras.Model:
-    if image_size != _PATCH * _SIDE:
-        raise UserError(f"{name} takes only an --image_size of {_PATCH * _SIDE}.")
+    side = image_size // _PATCH
     images = keras.Input((image_size, image_size, 3))
     x = layers.Conv2D(_WIDTH, _PATCH, _PATCH, name="projection")(layers.Rescaling(1 / 127.5, -1)(images))
-    x = _tower(layers.Reshape((_SIDE * _SIDE, _WIDTH))(x))
-    corners = range(0, _SIDE, region_side)
-    windows = [(0, 0, _SIDE), *((top, left, region_side) for top in corners for left in corners)]
+    x = _tower(layers.Reshape((side * side, _WIDTH))(x))
+    corners = range(0, side, region_side)
+    windows = [(0, 0, side), *((top, left, region_side) for top in corners for left in corners)]
     logits, values = layers.Dense(_HEADS, name="head.logits")(x), layers.Dense(_WIDTH, name="head.value")(x)
     x = layers.Dense(_WIDTH, name="head.output")(WindowPooling(windows)(logits, values))
     x = layers.UnitNormalization()(x + transformer.feed_forward(x, transformer.tanh_gelu, "head"))
     model = keras.Model(images, {"vector": x[:, 0], "patches": x[:, 1:]}, name=name)
     if weights:
-        _load_image_tower(model, pytorch_weights.read(weights, "vision_model."))
+        tensors = pytorch_weights.read(weights, "vision_model.")
+        if tensors[_POSITIONS].shape[1] > side * side:
+            tensors[_POSITIONS] = transformer.resized(tensors[_POSITIONS].T, side, align_corners=True).T
+        _load_image_tower(model, tensors)
     return model
 
 
@@ -89,7 +91,7 @@ def _tower(tokens: Any) -> Any:
 
 
 def _load_tower(model: keras.Model, tensors: Mapping[str, np.ndarray], norm: str) -> None:
-    model.get_layer("embedding").set_weights([tensors["embeddings.position_embedding.weight"].T[None]])
+    model.get_layer("embedding").set_weights([tensors[_POSITIONS].T[None]])
     transformer.assign(model, "norm", tensors, norm)
     for block in range(_DEPTH):
         for part, source in zip(transformer.PARTS, _SOURCES, strict=True):
