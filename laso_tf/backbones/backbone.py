@@ -64,6 +64,11 @@ class Backbone:
         return self.is_public and self.preset.text is not None
 
     @property
+    def text_source(self) -> "Backbone":
+        """The first preset with this one's text tower. Presets that share a tower convert and cache it once."""
+        return Backbone(next(name for name, preset in PRESETS.items() if preset.text is self.preset.text))
+
+    @property
     def is_from_hub(self) -> bool:
         return self.is_public and self.preset.hub is not None
 
