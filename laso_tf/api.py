@@ -19,6 +19,7 @@ from laso_tf.errors import UserError
 from laso_tf.runs.run import Run
 from laso_tf.tagger import teaching
 from laso_tf.tagger.examples import Examples
+from laso_tf.tagger.keyword_list import Keywords
 from laso_tf.tagger.prediction import Tags
 from laso_tf.tagger.tagger import Tagger, opened
 from laso_tf.tagging.sidecars import learning
@@ -33,6 +34,7 @@ def teach(
     examples: Examples | None = None,
     *,
     name: teaching.Names = (),
+    keywords: Keywords | None = None,
     unlabelled: Images | None = None,
     output: Tagger | Path | None = None,
     origin: str | None = None,
@@ -69,13 +71,14 @@ def teach(
         lesson = learning.read(tagger, sources.list_images(sidecars), trust_keywords)
     elif trust_keywords:
         raise UserError("--trust_keywords is for --sidecars. Give those photos too.")
-    if not (tagger.exists or examples is not None or name):
-        raise UserError("There is nothing to teach. Give a --name, or --examples.")
+    if not (tagger.exists or examples is not None or name or keywords is not None):
+        raise UserError("There is nothing to teach. Give a --name, --keywords or --examples.")
     if trained and unlabelled is None and not tagger.predictor.unlabelled:
         unlabelled = teaching.training_images(trained)
     tagger.teach(
         examples,
         name=name,
+        keywords=keywords,
         unlabelled=unlabelled,
         origin=origin,
         corrections=lesson.answers if lesson else None,

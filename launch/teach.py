@@ -1,6 +1,7 @@
 """Learns labels from their names, from examples, or both. A tagger that --output holds is taught more.
 
 laso teach --name=dog --name=surfboard --unlabelled=photos --output=tagger
+laso teach --keywords=keywords.txt --unlabelled=photos --output=tagger
 laso teach --examples=few.csv --images=photos --output=tagger
 """
 
@@ -10,6 +11,9 @@ from laso_tf import cli
 from laso_tf.tfrecords import reading_flags
 
 _LABELS = flags.DEFINE_multi_string("name", [], "A label, in any language. Repeat it for several.")
+_KEYWORDS = flags.DEFINE_string(
+    "keywords", None, "A keyword list: Lightroom's export, `A|B` lines, or a name on each line."
+)
 _DESCRIPTIONS = flags.DEFINE_multi_string("description", [], "What each --name looks like, in their order.")
 _SYNONYMS = flags.DEFINE_multi_string(
     "synonyms", [], "Other names for each --name, in their order: puppy,hound."
@@ -87,6 +91,7 @@ def main() -> None:
     tagger = api.teach(
         _EXAMPLES.value,
         name=dict(zip(labels, descriptions, strict=True)) if descriptions else labels,
+        keywords=_KEYWORDS.value,
         unlabelled=_UNLABELLED.value,
         output=_OUTPUT.value,
         origin=_ORIGIN.value,
@@ -113,7 +118,7 @@ def _preview() -> None:
     from laso_tf.tagger.tagger import Tagger
     from laso_tf.tagging.sidecars import learning
 
-    others = (_LABELS, _EXAMPLES, _UNLABELLED, _RUN, _SUBTRACT, _NAMES, _BACKBONE)
+    others = (_LABELS, _KEYWORDS, _EXAMPLES, _UNLABELLED, _RUN, _SUBTRACT, _NAMES, _BACKBONE)
     if not _SIDECARS.value or any(flag.value for flag in others):
         raise UserError("--dry_run lists what --sidecars would learn. Give it --sidecars and --output alone.")
     tagger = Tagger.open(_OUTPUT.value, store=_open_store())

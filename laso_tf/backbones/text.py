@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,11 +20,21 @@ from laso_tf.features import unit
 
 SIGLIP = Backbone(presets.DEFAULT)
 """The backbone of new taggers and of searches, unless another is asked for."""
+ENGLISH = "en"
 _TEMPLATES = ("{}", "a photo of a {}.", "there is a {} in the scene.")
 _SAME_SENSE = 0.9  # The cosine from which a leaf means the same with and without its parents.
 _CONTEXT_GAIN = 3.0  # The parents' weight, for each unit of cosine below that.
 _MAX_CONTEXT_WEIGHT = 0.85
 _CHUNK = 32
+
+
+class LabelText(NamedTuple):
+    """What a label is learned from."""
+
+    name: str
+    description: str = ""
+    synonyms: tuple[str, ...] = ()
+    language: str = ENGLISH
 
 
 class TextEncoder:
@@ -45,8 +55,8 @@ class TextEncoder:
     def build(self) -> Any:
         return self.model.build()
 
-    def embed_labels(self, labels: Sequence[tuple[str, ...]]) -> list[np.ndarray]:
-        """The unit embedding of each `(name, description, *synonyms)`. The description may be empty.
+    def embed_labels(self, labels: Sequence[tuple[Any, ...]]) -> list[np.ndarray]:
+        """The unit embedding of each `LabelText`, or of a tuple of its first fields.
 
         It is a prompt ensemble, centred on the mean of everyday words, so it depends on no other label. A name
         such as `Sports|Bat` is read as its leaf, moved towards `sports bat` as far as the two differ in meaning.
@@ -55,9 +65,9 @@ class TextEncoder:
             (
                 prompts(name, description),
                 [] if description else _prompts_in_context(name),
-                *map(prompts, rest),
+                *map(prompts, synonyms),
             )
-            for name, description, *rest in labels
+            for name, description, synonyms, _ in (LabelText(*label) for label in labels)
         ]
         vectors = iter(self.encode([prompt for label in ensembles for group in label for prompt in group]))
 

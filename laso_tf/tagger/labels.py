@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import numpy as np
 
+from laso_tf.backbones.text import ENGLISH, LabelText
 from laso_tf.data import listing
 from laso_tf.errors import UserError
 from laso_tf.learning.annotations import Origin, Quality
@@ -17,8 +18,9 @@ from laso_tf.learning.novelty import NoveltyDetector
 from laso_tf.learning.precision import Interval
 
 MAX_IMAGES = 10_000
-MAX_LABELS = 1000
+MAX_LABELS = 10_000
 MAX_NAME = 100
+MAX_PATH = 500
 MAX_DESCRIPTION = 300
 MAX_SYNONYMS = 20
 MAX_STRICTNESS = 5
@@ -104,6 +106,8 @@ class Label:
         or_none: whether an image may have no member of that group.
         position: labels are listed by it, and then by age.
         passed_check: the last one that passed. A later `check` that is open or has failed takes nothing from it.
+        unexported: the levels of its path that are left out of a photo's flat keywords.
+        language: the tagger's.
     """
 
     id: str
@@ -117,11 +121,12 @@ class Label:
     synonyms: tuple[str, ...] = ()
     group: str = ""
     or_none: bool = False
+    unexported: tuple[str, ...] = ()
+    language: str = ENGLISH
 
     @property
-    def text(self) -> tuple[str, ...]:
-        """What the text tower reads."""
-        return self.meaning or self.name, self.description, *self.synonyms
+    def text(self) -> LabelText:
+        return LabelText(self.meaning or self.name, self.description, self.synonyms, self.language)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -155,7 +160,9 @@ class LabelFit:
 
 
 def clean_name(text: str) -> str:
-    return _cleaned(text, MAX_NAME, "name for a label", may_be_empty=False)
+    """A path may be longer than a name, if none of its levels is."""
+    is_path = isinstance(text, str) and "|" in text and max(map(len, text.split("|"))) <= MAX_NAME
+    return _cleaned(text, MAX_PATH if is_path else MAX_NAME, "name for a label", may_be_empty=False)
 
 
 def clean_description(text: str) -> str:

@@ -14,9 +14,10 @@ from typing import Any
 from laso_tf import progress, storage
 from laso_tf.errors import UserError
 from laso_tf.tagger import labels
+from laso_tf.tagger.action_log import transient_key
 from laso_tf.tagger.database import FORMAT_VERSION
 from laso_tf.tagger.labels import NAME_USES
-from laso_tf.tagger.record import Record, transient_key
+from laso_tf.tagger.record import Record
 
 FILE = "tagger.json"
 _REVISIONS_KEPT = 20

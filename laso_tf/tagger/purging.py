@@ -20,11 +20,13 @@ def purge(record: Record) -> None:
     names = record.image_names()
     sample = [digest for digest in record.sample() if digest in annotated or digest not in names]
     backbone, name_use, strictness = record.backbone, record.name_use, record.strictness
+    language = record.language
 
     record.clear_log()
     record.set_backbone(backbone)
     record.set_name_use(name_use)
     record.set_strictness(strictness)
+    record.set_language(language)
     record.set_sample(sample)
     kept_rows = np.array([old_rows[digest] for digest in record.training_sample()], int)
     for position, label in enumerate(current):

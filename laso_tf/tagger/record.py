@@ -16,34 +16,16 @@ from typing import Any
 
 import numpy as np
 
+from laso_tf.backbones.text import ENGLISH
 from laso_tf.errors import UserError
 from laso_tf.learning import decisions
 from laso_tf.learning.annotations import Origin
 from laso_tf.learning.sample import MIN_SAMPLE
 from laso_tf.tagger import labels
-from laso_tf.tagger.array_store import ArrayStore
+from laso_tf.tagger.action_log import NOT_UNDONE, TAGGER, Action, ActionLog
 from laso_tf.tagger.database import Damaged, Database
 from laso_tf.tagger.labels import NAME_USES, Annotation, Answer, Check, Label, LabelFit, OwnThreshold
-from laso_tf.tagger.relations import Relations
-
-_TAGGER = ""  # The owner of the settings that belong to no label.
-_TRANSIENT = "transient "
-_NOT_UNDONE = "JOIN actions ON action = actions.number WHERE NOT undone"
-_ACTION = "SELECT number, key, summary, on_page, undone > 0 FROM actions"
-
-
-@dataclasses.dataclass(frozen=True)
-class Action:
-    """`key` may come from a client, so that a request that is sent twice counts once."""
-
-    number: int
-    key: str
-    summary: str
-    on_page: bool
-    is_undone: bool
-
-    def __str__(self) -> str:
-        return f"{self.summary} on the page" if self.on_page else self.summary
+from laso_tf.tagger.relations import SEPARATOR, Relations
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,11 +41,6 @@ class StoredBackbone:
     @property
     def features_key(self) -> str:
         return features_key(self.identity, self.version)
-
-
-def transient_key() -> str:
-    """For an action that is made anew at each opening until it is saved, and so is no part of `Record.history`."""
-    return _TRANSIENT + uuid.uuid4().hex
 
 
 def features_key(identity: str, version: int) -> str:
@@ -82,88 +59,12 @@ def transaction(db: Database, write: bool) -> Iterator["Record"]:
             record._finish(clashes_before)
 
 
-class Record(ArrayStore):
+class Record(ActionLog):
     """The record within one `transaction`. Call `begin` before changing settings or annotations."""
 
     def __init__(self, db: Database) -> None:
         super().__init__(db)
-        self._begun: tuple[Any, ...] = ()
-        self._action: int | None = None
         self._classes: dict[str, dict[str, tuple[Label, int | None]]] = {}
-
-    # Actions
-
-    def begin(
-        self, summary: str, key: str | None = None, on_page: bool = False, undoable: bool = True
-    ) -> None:
-        """Starts an action. One that changes nothing leaves no trace."""
-        self._begun = key or uuid.uuid4().hex, summary, time.time(), undoable, on_page
-        self._action = None
-
-    def action(self, key: str) -> Action | None:
-        return self._find_action("key = ?", key)
-
-    def history(self) -> list[str]:
-        """The keys of all actions, even undone and purged ones, oldest first."""
-        purged = self._setting("purged")
-        rows = self.db.execute("SELECT key FROM actions ORDER BY number")
-        keys = [str(key) for (key,) in rows if not str(key).startswith(_TRANSIENT)]
-        return [*purged[1]["keys"], *keys] if purged else keys
-
-    def purge_time(self) -> float:
-        """Of the last purge, or 0. Before it, any answer may have been withdrawn."""
-        purged = self._setting("purged")
-        return purged[1]["time"] if purged else 0
-
-    def last_action(self) -> Action | None:
-        """The one that an undo takes back."""
-        return self._find_action("undoable AND NOT undone ORDER BY number DESC")
-
-    def last_page_action(self) -> Action | None:
-        return self._find_action("undoable AND on_page AND NOT undone ORDER BY number DESC")
-
-    def last_action_on(self, label: str) -> Action | None:
-        touched = (
-            "SELECT action FROM annotations WHERE label = ? UNION SELECT action FROM settings WHERE owner = ?"
-        )
-        return self._find_action(f"NOT undone AND number IN ({touched}) ORDER BY number DESC", label, label)
-
-    def label_changed_by(self, action: Action) -> str:
-        """The id, for an action that changed one label, as each on the page does."""
-        query = (
-            "SELECT label FROM annotations WHERE action = ? UNION SELECT owner FROM settings WHERE action = ?"
-        )
-        return max(id_ for (id_,) in self.db.execute(query, (action.number, action.number)))
-
-    def last_undone(self) -> Action | None:
-        """The one that a redo brings back. A new action after an undo leaves nothing to redo."""
-        latest = "SELECT coalesce(max(number), 0) FROM actions WHERE undoable AND NOT undone"
-        return self._find_action(f"undone AND undone_after >= ({latest}) ORDER BY undone DESC, number")
-
-    def undo(self, action: Action) -> None:
-        """Later actions stay in force."""
-        self.db.execute(
-            "UPDATE actions SET undone = (SELECT max(undone) + 1 FROM actions), "
-            "undone_after = (SELECT max(number) FROM actions) WHERE number = ? AND undoable AND NOT undone",
-            (action.number,),
-        )
-        self._cache.clear()
-
-    def redo(self, action: Action) -> None:
-        self.db.execute("UPDATE actions SET undone = 0 WHERE number = ?", (action.number,))
-        self._cache.clear()
-
-    def _find_action(self, condition: str, *parameters: Any) -> Action | None:
-        row = self.db.execute(f"{_ACTION} WHERE {condition} LIMIT 1", parameters).fetchone()
-        return row and Action(*row)
-
-    def _action_number(self) -> int | None:
-        """Of the action that has begun, which enters the log with its first change."""
-        assert self._begun, "No action has begun."
-        if self._action is None:
-            query = "INSERT INTO actions VALUES (NULL, ?, ?, ?, ?, ?, 0, 0)"
-            self._action = self.db.execute(query, self._begun).lastrowid
-        return self._action
 
     # Invariants
 
@@ -195,7 +96,7 @@ class Record(ArrayStore):
         return StoredBackbone(**stored[1])
 
     def set_backbone(self, backbone: StoredBackbone) -> None:
-        self._put(_TAGGER, "backbone", dataclasses.asdict(backbone))
+        self._put(TAGGER, "backbone", dataclasses.asdict(backbone))
 
     @property
     def name_use(self) -> str:
@@ -207,7 +108,7 @@ class Record(ArrayStore):
         if use not in NAME_USES:
             raise UserError(f"names={use!r} is not one of {', '.join(NAME_USES)}.")
         if use != self.name_use:
-            self._put(_TAGGER, "names", use)
+            self._put(TAGGER, "names", use)
 
     @property
     def strictness(self) -> float:
@@ -221,7 +122,17 @@ class Record(ArrayStore):
                 f"{strictness!r} is no strictness. Give a number from -{most} to {most}; 0 is the default."
             )
         if strictness != self.strictness:
-            self._put(_TAGGER, "strictness", strictness)
+            self._put(TAGGER, "strictness", strictness)
+
+    @property
+    def language(self) -> str:
+        """The code of the language that the labels' names are read in."""
+        stored = self._setting("language")
+        return stored[1] if stored else ENGLISH
+
+    def set_language(self, code: str) -> None:
+        if code != self.language:
+            self._put(TAGGER, "language", code)
 
     def sample(self) -> list[str]:
         """The digests of the unlabelled images, in the order of their `stable_key`."""
@@ -238,37 +149,22 @@ class Record(ArrayStore):
 
     def set_sample(self, digests: Iterable[str]) -> None:
         if (keys := sorted(map(self.stable_key, set(digests)))) != [*map(self.stable_key, self.sample())]:
-            self._put(_TAGGER, "sample", keys)
-
-    def _setting(self, field: str) -> tuple[int, Any] | None:
-        """The action that last set one of the tagger's own settings, and the value."""
-        if field not in self._cache:
-            query = f"SELECT settings.* FROM settings {_NOT_UNDONE} AND owner = ? AND field = ?"
-            rows = self.db.checked(f"{query} ORDER BY settings.rowid DESC LIMIT 1", _TAGGER, field)
-            self._cache[field] = next(((row[0], json.loads(row[3])) for row in rows), None)
-        return self._cache[field]
+            self._put(TAGGER, "sample", keys)
 
     def _sample_of(self, action: int) -> list[str]:
         """The digests of the sample that an action set, whether or not it is undone."""
         if ("sample", action) not in self._cache:
             query = "SELECT * FROM settings WHERE action = ? AND owner = ? AND field = 'sample'"
-            rows = list(self.db.checked(query, action, _TAGGER))
+            rows = list(self.db.checked(query, action, TAGGER))
             self._cache["sample", action] = [*map(self._current, json.loads(rows[-1][3]))] if rows else []
         return self._cache["sample", action]
-
-    def _put(self, owner: str, field: str, value: Any) -> None:
-        self.db.insert("settings", self._action_number(), owner, field, json.dumps(value))
-        if owner == _TAGGER:
-            self._cache.clear()
-        self._cache.pop("labels", None)
-        self._cache.pop("relations", None)
 
     # Labels
 
     def labels(self) -> list[Label]:
         if "labels" not in self._cache:
             found = [
-                _label(id_, fields)
+                _label(id_, fields, self.language)
                 for id_, fields in self._label_settings().items()
                 if fields.get("name") and not fields.get("removed")
             ]
@@ -276,7 +172,7 @@ class Record(ArrayStore):
         return list(self._cache["labels"])
 
     def label(self, id_: str) -> Label | None:
-        return next((label for label in self.labels() if label.id == id_), None)
+        return self.relations().by_id.get(id_)
 
     def relations(self) -> Relations:
         if "relations" not in self._cache:
@@ -285,20 +181,20 @@ class Record(ArrayStore):
 
     def retired_ids(self) -> list[str]:
         """Of the labels that were removed or undone, whose keywords may still be in sidecars."""
-        ever = {row[0] for row in self.db.execute("SELECT owner FROM settings WHERE owner != ?", (_TAGGER,))}
+        ever = {row[0] for row in self.db.execute("SELECT owner FROM settings WHERE owner != ?", (TAGGER,))}
         return sorted(ever - {label.id for label in self.labels()})
 
     def former_names(self) -> list[Label]:
         """Each current label under every name that it has had."""
         ids = {label.id for label in self.labels()}
-        rows = self.db.checked(f"SELECT settings.* FROM settings {_NOT_UNDONE} AND field = 'name'")
+        rows = self.db.checked(f"SELECT settings.* FROM settings {NOT_UNDONE} AND field = 'name'")
         return [Label(id_, json.loads(name)) for _, id_, _, name in rows if id_ in ids and json.loads(name)]
 
-    def add_labels(self, names: Sequence[str]) -> list[Label]:
-        """The label of each name, which is made if there is none."""
+    def add_labels(self, names: Sequence[str], by_synonym: bool = True) -> list[Label]:
+        """The label of each name, or perhaps of each synonym, which is made if there is none."""
         alike = collections.defaultdict(list)
         for label in self.labels():
-            for name in label.name, *label.synonyms:
+            for name in label.name, *(label.synonyms if by_synonym else ()):
                 alike[labels.folded(name)].append(label)
         found = []
         for name in names:
@@ -312,12 +208,12 @@ class Record(ArrayStore):
     def restore(self, label: Label) -> None:
         """Writes all of a label's settings as they are, under its id."""
         for field, value in dataclasses.asdict(label).items():
-            if field != "id" and value not in (None, "", (), float("inf")):
+            if field not in ("id", "language") and value not in (None, "", (), float("inf")):
                 self._put(label.id, field, value)
 
     def rename(self, label: Label, name: str, relearn: bool | None = None) -> None:
         """Unless it is to `relearn`, the label keeps its meaning. By default only a respelling is relearned."""
-        name, meaning = labels.clean_name(name), label.text[0]
+        name, meaning = labels.clean_name(name), label.text.name
         if relearn is None:
             relearn = self.name_use == "ignore" or labels.is_respelling(meaning, name)
         self._update(label, name=name, meaning="" if relearn or meaning == name else meaning)
@@ -332,6 +228,12 @@ class Record(ArrayStore):
             raise UserError(f"A label may have {labels.MAX_SYNONYMS} synonyms at most. Give fewer.")
         self._update(label, synonyms=tuple(cleaned.values()))
 
+    def set_unexported(self, label: Label, levels: Sequence[str]) -> None:
+        """They are kept as the label spells them."""
+        wanted = set(map(labels.folded, levels))
+        own = (level.strip() for level in label.name.split(SEPARATOR))
+        self._update(label, unexported=tuple(level for level in own if labels.folded(level) in wanted))
+
     def set_group(self, members: Sequence[Label], group: str, or_none: bool | None = None) -> None:
         """Puts labels into a group, new or not, or with "" frees them. `or_none` is set for the whole group."""
         ids = {label.id for label in members}
@@ -339,7 +241,8 @@ class Record(ArrayStore):
             each for each in self.labels() if group and labels.folded(each.group) == labels.folded(group)
         ]
         group = others[0].group if others else group and labels.clean_name(group)
-        members = [label for label in self.labels() if label.id in ids or label in others]
+        ids.update(label.id for label in others)
+        members = [label for label in self.labels() if label.id in ids]
         if or_none is None:
             or_none = any(label.or_none for label in others)
         if group and len(members) < 2:
@@ -365,9 +268,9 @@ class Record(ArrayStore):
                 self._put(label.id, field, value)
 
     def _label_settings(self) -> dict[str, dict[str, Any]]:
-        query = f"SELECT settings.* FROM settings {_NOT_UNDONE} AND owner != ? ORDER BY settings.rowid"
+        query = f"SELECT settings.* FROM settings {NOT_UNDONE} AND owner != ? ORDER BY settings.rowid"
         found: dict[str, dict[str, Any]] = {}
-        for _, owner, field, value in self.db.checked(query, _TAGGER):
+        for _, owner, field, value in self.db.checked(query, TAGGER):
             fields = found.setdefault(owner, {})
             fields[field] = setting = json.loads(value)
             if field == "check" and (setting is None or setting["threshold"] is not None):
@@ -545,7 +448,7 @@ class Record(ArrayStore):
         return {self._current(key): (name or b"").decode(errors="surrogatepass") for key, name in rows}
 
     def _log(self, label: str, implied: bool) -> Iterator[tuple[Annotation, list[str]]]:
-        query = f"SELECT annotations.* FROM annotations {_NOT_UNDONE} AND label = ? AND origin != ?"
+        query = f"SELECT annotations.* FROM annotations {NOT_UNDONE} AND label = ? AND origin != ?"
         rows = self.db.checked(f"{query} ORDER BY annotations.rowid", label, "" if implied else "implied")
         for action, _, answer, origin, held_out, numbers in rows:
             yield Annotation(Answer(answer), Origin(origin), action, bool(held_out)), self._digests(numbers)
@@ -582,7 +485,7 @@ class Record(ArrayStore):
             self.db.execute(f"DELETE FROM {table}")
         self._cache.clear()
         self.begin("a purge", undoable=False)
-        self._put(_TAGGER, "purged", {"keys": history, "time": time.time()})
+        self._put(TAGGER, "purged", {"keys": history, "time": time.time()})
         for id_ in ids:
             self._put(id_, "name", "")
 
@@ -603,7 +506,7 @@ def _yes_or_no(annotations: Mapping[str, Annotation]) -> dict[str, Annotation]:
     return {digest: each for digest, each in annotations.items() if each.answer in (Answer.YES, Answer.NO)}
 
 
-def _label(id_: str, fields: Mapping[str, Any]) -> Label:
+def _label(id_: str, fields: Mapping[str, Any], language: str) -> Label:
     own = fields.get("threshold")
     return Label(
         id_,
@@ -617,6 +520,8 @@ def _label(id_: str, fields: Mapping[str, Any]) -> Label:
         tuple(fields.get("synonyms", ())),
         fields.get("group", ""),
         fields.get("or_none", False),
+        tuple(fields.get("unexported", ())),
+        language,
     )
 
 

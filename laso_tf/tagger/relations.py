@@ -21,6 +21,7 @@ class Relations:
     """
 
     def __init__(self, labels: Sequence[Label]) -> None:
+        self.by_id = {label.id: label for label in labels}
         members = collections.defaultdict(list)
         for label in labels:
             if label.group:

@@ -4,15 +4,14 @@ import contextlib
 import copy
 import dataclasses
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 
-from laso_tf import blas, progress
 from laso_tf.backbones.backbone import Backbone, agreed, pretrained
 from laso_tf.backbones.extractor import Extractor
-from laso_tf.backbones.text import SIGLIP, TextEncoder
+from laso_tf.backbones.text import SIGLIP
 from laso_tf.data import listing, sources
 from laso_tf.data.options import ReadOptions
 from laso_tf.data.refs import ImageRef
@@ -20,17 +19,27 @@ from laso_tf.data.sources import Images, Path
 from laso_tf.embeddings import DEFAULT_MAX_GB
 from laso_tf.embeddings.store import FeatureStore
 from laso_tf.errors import UserError
-from laso_tf.learning import questions
 from laso_tf.learning.annotations import Origin
-from laso_tf.tagger import checks, editing, folder, prediction, purging, summary, teaching
+from laso_tf.tagger import (
+    asking,
+    checks,
+    editing,
+    folder,
+    keyword_list,
+    prediction,
+    purging,
+    summary,
+    teaching,
+)
 from laso_tf.tagger import examples as example_tables
 from laso_tf.tagger import labels as label_values
 from laso_tf.tagger.examples import AnnotationTable, ByLabel, Examples
-from laso_tf.tagger.fitting import Fitter, key_of
+from laso_tf.tagger.fitting import Fitter
 from laso_tf.tagger.labels import NAME_USES, Label
-from laso_tf.tagger.migrations.file_digests import Matcher
+from laso_tf.tagger.lesson import Lesson
 from laso_tf.tagger.prediction import FittedLabel, Predictor, Tags
 from laso_tf.tagger.record import Record
+from laso_tf.tagger.relations import Relations
 from laso_tf.tagger.truth import Truth
 
 _ORIGINS = (Origin.PICKED, Origin.ASKED, Origin.CORRECTED)
@@ -223,33 +232,9 @@ class Tagger:
         predictor, listed = self.predictor.only(labels), sources.list_images(images)
         if count < 1:
             raise UserError(f"count is {count}. Ask for at least one image.")
-        pool: dict[str, tuple[ImageRef, np.ndarray, np.ndarray]] = {}
-        with progress.bar(None, "Scoring", len(listed), unit="image") as bar:
-            for found in Extractor(self.backbone, self.store).chunks(listed):
-                if found.images:
-                    logits = predictor.log_odds(found.features)
-                    for row in zip(found.images, found.features.vectors, logits, strict=True):
-                        pool[str(row[0].digest)] = row
-                bar.update(len(found.images) + len(found.bad))
-        if not pool:
-            raise UserError(
-                "None of the files could be read as an image. Give a folder of images, or a dataset."
-            )
-        refs, vectors, pool_logits = zip(*pool.values(), strict=True)
-        stacked = np.stack(vectors)
-        chosen = {}
-        with self.reading() as record, blas.one_thread():
-            matcher = Matcher.of(record, record.image_names())
-            aliases = matcher.match(refs, stacked) if matcher else {}
-            for fitted, scores in zip(predictor.fitted, np.transpose(pool_logits), strict=True):
-                answered = {
-                    aliases.get(key, key) for key in record.annotations(fitted.label.id, implied=False)
-                }
-                excluded = np.array([digest in answered for digest in pool])
-                data = self.fitter(record).training_set(record, fitted.label)
-                rows = questions.choose(scores, stacked, excluded, data, count)
-                chosen[fitted.label.name] = [refs[row] for row in rows]
-        return chosen
+        pool = asking.score(predictor, listed, Extractor(self.backbone, self.store))
+        with self.reading() as record:
+            return asking.choose(pool, predictor, record, self.fitter(record), count)
 
     # Teaching
 
@@ -278,7 +263,7 @@ class Tagger:
             editing.clear(record, keep=taught)
             record.set_group(taught, one_of or "", or_none)
 
-        return self._teach(table, {}, unlabelled, configure=start_over)
+        return self._teach(Lesson(table, unlabelled=unlabelled, configure=start_over))
 
     def partial_fit(
         self, images: Images, y: Any, *, labels: Sequence[str] | None = None, unlabelled: Images | None = None
@@ -286,13 +271,14 @@ class Tagger:
         """As `fit`, but it adds to what the tagger knows. A matrix's columns are by default the tagger's labels."""
         if labels is None and not hasattr(y, "columns"):
             labels = self.labels
-        return self._teach(example_tables.of_targets(images, y, labels), {}, unlabelled)
+        return self._teach(Lesson(example_tables.of_targets(images, y, labels), unlabelled=unlabelled))
 
     def teach(
         self,
         examples: Examples | None = None,
         *,
         name: teaching.Names = (),
+        keywords: keyword_list.Keywords | None = None,
         unlabelled: Images | None = None,
         origin: str | None = None,
         corrections: ByLabel | None = None,
@@ -311,6 +297,7 @@ class Tagger:
             examples: anything that `laso convert` reads; images of the one `name`; or a mapping from each label to
                 its images, or to `{image: True | False | None}` for yes, no, and withdrawing an answer.
             name: a label, several, or a mapping from each to a description of what it looks like.
+            keywords: a keyword list, as a file or as its lines: Lightroom's export, `A|B` lines, or plain names.
             unlabelled: images like those to be tagged. They join the tagger's own.
             origin: how the examples were chosen: `picked`, `asked` or `corrected`. By default lists are picked,
                 and the learner infers the origin of single answers.
@@ -329,9 +316,13 @@ class Tagger:
         if origin not in (None, *_ORIGINS):
             raise UserError(f"origin={origin!r} is not one of {', '.join(_ORIGINS)}.")
         described = teaching.descriptions(name)
+        listed = keyword_list.KeywordList()
+        if keywords is not None:
+            listed = keyword_list.read(keywords, reading.encoding if reading else None)
         table = AnnotationTable()
         if examples is not None:
-            reading = dataclasses.replace(reading or ReadOptions(), known_labels=(*self.labels, *described))
+            known = (*self.labels, *described, *(keyword.name for keyword in listed.keywords))
+            reading = dataclasses.replace(reading or ReadOptions(), known_labels=known)
             table = example_tables.read(examples, list(described), self.labels, reading)
         if origin:
             table = table.with_origin(Origin(origin))
@@ -341,8 +332,8 @@ class Tagger:
             )
         if subtract is not None:
             table = teaching.with_negatives(table, list(described), sources.list_photos(subtract), self.store)
-        if not (self.exists or table.labels or described or unlabelled is not None):
-            raise UserError("There is nothing to teach. Give a --name, or --examples.")
+        if not (self.exists or table.labels or described or listed.keywords or unlabelled is not None):
+            raise UserError("There is nothing to teach. Give a --name, --keywords or --examples.")
         if or_none is not None and one_of is None:
             raise UserError("--or_none is for a group. Give its name as --one_of.")
 
@@ -350,13 +341,15 @@ class Tagger:
             for label, others in (synonyms or {}).items():
                 editing.change(record, label_values.find(record.labels(), label), synonyms=others)
             if one_of is not None:
-                record.set_group(taught, label_values.clean_name(one_of), or_none)
+                parents = Relations(taught).descendants
+                members = [label for label in taught if label.id not in parents]
+                record.set_group(members, label_values.clean_name(one_of), or_none)
             if strictness is not None:
                 record.set_strictness(strictness)
 
-        self._teach(
-            table, described, unlabelled, pretrained(backbone) if backbone else None, names, configure
-        )
+        backbone = pretrained(backbone) if backbone else None
+        self._teach(Lesson(table, described, listed.keywords, unlabelled, backbone, names, None, configure))
+        self.changes += listed.notes
         if table.looks_exclusive and not any(self[label].label.group for label in table.labels):
             self.changes.append(
                 "Each example has exactly one of these labels. If that holds for every image, teach them with "
@@ -364,74 +357,14 @@ class Tagger:
             )
         return self
 
-    def _teach(
-        self,
-        table: AnnotationTable,
-        described: dict[str, str | None],
-        unlabelled: Images | None,
-        backbone: Backbone | None = None,
-        name_use: str | None = None,
-        configure: Callable[[Record, list[Label]], None] | None = None,
-    ) -> Self:
-        """`configure` gets the lesson's labels, before their annotations are added."""
-        current = self.reload().predictor if self.exists else Predictor(backbone or self.backbone)
-        backbone = backbone or current.backbone
-        collection = [] if unlabelled is None else sources.list_images(unlabelled)
-        is_move = backbone.identity != current.backbone.identity or current.stored_version is not None
-        if is_move and not collection:
-            raise UserError(
-                f"To move {self.path or 'it'} to this {backbone.name}, give its photos as --unlabelled."
-            )
-        names = list(dict.fromkeys(map(label_values.clean_name, [*described, *table.labels])))
-
-        extractor = Extractor(backbone, self.store)
-        table, examples = teaching.read_examples(table, extractor)
-        lacking, matcher, stored_use = set[str](), None, NAME_USES[0]
-        if self.exists:
-            with self.reading() as record:
-                stored_use = record.name_use
-                lacking = record.annotated().difference(record.embedded(key_of(backbone)))
-                matcher = Matcher.of(record, lacking)
-        recovered, aliases = teaching.recover(lacking, matcher, collection, extractor)
-        sample = teaching.read_sample(collection, extractor)
-        known = {label_values.folded(name) for name in current.labels}
-        texts = [
-            (n, described.get(n) or "")
-            for n in names
-            if described.get(n) or label_values.folded(n) not in known
-        ]
-        if texts and backbone.reads_text and (name_use or stored_use) != "ignore":
-            TextEncoder(backbone, self.store).embed_labels(texts)
-
-        self.keep_private([*examples.images, *sample.images])
+    def _teach(self, lesson: Lesson) -> Self:
+        current = self.reload().predictor if self.exists else Predictor(lesson.backbone or self.backbone)
+        prepared = lesson.prepare(current, self._home, self.store)
         self._predictor = current
-        with self.changing(f"teaching {listing.some(names) or 'from unlabelled images'}") as record:
-            record.add_aliases(aliases)
-            for found in examples, sample:
-                teaching.recognise(record, found.images, None if is_move else found.features.vectors)
-            if is_move:
-                record.set_backbone(self._home.keep_weights(backbone))
-            elif record.backbone.identity != backbone.identity:
-                raise UserError(
-                    f"Another command gave {self.path} another backbone meanwhile. Repeat this one."
-                )
-            if name_use:
-                record.set_name_use(name_use)
-            for label, words in zip(record.add_labels(list(described)), described.values(), strict=True):
-                if words is not None:
-                    record.describe(label, words)
-            if configure:
-                configure(record, record.add_labels(names))
-            teaching.keep_features(record, extractor, [*table.images, *recovered])
-            kept_yeses = teaching.annotate(record, table)
-            teaching.join_sample(record, sample.images, extractor)
+        with self.changing(lesson.summary) as record:
+            notes = prepared.add_to(record, self._home)
             self.fitter(record).refit(record, upgrade=True)
-            notes = summary.cautions(record, self.fitter(record).reads_names(record))
-        if kept_yeses:
-            self.changes.append(
-                f"Kept {kept_yeses:,} earlier yes(es) that these lists leave out. "
-                "To take one back, give it a 0 or a `?`."
-            )
+            notes += summary.cautions(record, self.fitter(record).reads_names(record))
         self.changes += notes
         return self
 

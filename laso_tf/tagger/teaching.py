@@ -1,8 +1,4 @@
-"""The steps of a lesson: choosing a backbone, reading images, and adding annotations and unlabelled images.
-
-The slow steps fill the feature store, and come before the tagger is locked. So two lessons at once both finish,
-and a failure changes nothing.
-"""
+"""The parts of a lesson: choosing a backbone, reading images, and adding annotations and unlabelled images."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence

@@ -37,13 +37,13 @@ def test_a_description_settles_the_sense_in_place_of_the_parents(embed):
 
 
 def test_synonyms_count_as_much_as_the_name(embed):
-    both = embed("sofa", "", "couch")
+    both = embed("sofa", "", ("couch",))
     assert both @ embed("couch", "") == pytest.approx(both @ embed("sofa", ""), abs=0.03)
     assert both @ embed("couch", "") > 0.6
 
 
 def test_a_label_does_not_depend_on_those_embedded_with_it(embed):
-    labels = [("A|B|Cow", ""), ("sofa", "a seat", "couch", "settee"), ("|", ""), ("dog", "")]
+    labels = [("A|B|Cow", ""), ("sofa", "a seat", ("couch", "settee")), ("|", ""), ("dog", "")]
     together = text.TextEncoder(Backbone(standin.NAME), FeatureStore()).embed_labels(labels)
     np.testing.assert_array_equal(together, [embed(*label) for label in labels])
 

@@ -23,9 +23,10 @@ from laso_tf.data.labels import ABSENT, PRESENT, UNKNOWN
 from laso_tf.errors import UserError
 from laso_tf.features import Features
 from laso_tf.learning.annotations import Origin
+from laso_tf.tagger.action_log import transient_key
 from laso_tf.tagger.database import Database
 from laso_tf.tagger.labels import Answer, Label, LabelFit
-from laso_tf.tagger.record import Record, StoredBackbone, transient_key
+from laso_tf.tagger.record import Record, StoredBackbone
 
 REFIT = "format 1"
 """The key of a placeholder for a fit that must be made anew."""
