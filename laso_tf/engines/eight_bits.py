@@ -50,7 +50,10 @@ def split(model: keras.Model, for_openvino: bool) -> tuple[keras.Model, bytes, k
     graph, x = _Graph(for_openvino), TOKENS
     for block in blocks:
         assert model.get_layer(f"{block}.fc1").activation is transformer.tanh_gelu
-        weights = {part: model.get_layer(f"{block}.{part}").get_weights() for part in transformer.PARTS}
+        weights = {
+            part: model.get_layer(f"{block}.{part}").get_weights()
+            for part in ("norm1", "query", "key", "value", "output", "norm2", "fc1", "fc2")
+        }
         seen = {part: inputs[f"{block}.{part}"] for part in ("query", "output", "fc1")}
         x = _block(graph, x, weights, seen, attentions[block].heads, is_first=not block)
     blocks_model = graph.finished(x, (1, *start.shape[1:]))
