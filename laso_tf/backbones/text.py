@@ -45,6 +45,7 @@ class TextEncoder:
     def __init__(self, backbone: Backbone, store: FeatureStore) -> None:
         assert backbone.reads_text and backbone.preset.text
         self.model: TextModel = backbone.preset.text
+        backbone = backbone.text_source
         self.name = f"the text tower of {backbone.name}"
         self.identity = f"{backbone.identity}-text"
         self.version = backbone.version
