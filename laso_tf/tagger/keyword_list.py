@@ -21,7 +21,8 @@ from laso_tf.data import listing
 from laso_tf.data.readers.document import Document
 from laso_tf.data.sources import Path
 from laso_tf.errors import UserError
-from laso_tf.tagger import labels
+from laso_tf.tagger import labels, proper_names
+from laso_tf.tagger.proper_names import Reason
 from laso_tf.tagger.relations import SEPARATOR
 
 MAX_BYTES = 20_000_000
@@ -30,6 +31,13 @@ _CSV_HEADER = re.compile(r'"?Include On Export"?([,;\t])', re.IGNORECASE)
 _COMMENT = re.compile(r"(?:^|\t| {2})\s*#+(?:\s.*)?$|\s# (?!\d+$).+")
 _BULLET = re.compile(r"^[-*•] +")
 _LEVELS = re.compile(r"\|| > ")
+_LEFT_OUT = {
+    Reason.PERSON: "people",
+    Reason.PLACE: "places",
+    Reason.DATE: "dates",
+    Reason.WORKFLOW: "workflow marks",
+    Reason.HEADING: "headings",
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -102,15 +110,11 @@ def parse(text: str, source: str = "The keyword list") -> KeywordList:
     lines = list(_csv_lines(text, header[1], source) if header else _plain_lines(text))
     if not header:
         lines = _parted_at_commas(lines, source)
-    nodes = _tree(lines, source)
-    if people := [node.name for node in nodes if node.line and node.line.is_person]:
-        nodes = [node for node in nodes if not (node.line and node.line.is_person)]
-    if not (nodes := [node for node in nodes if not node.is_heading]):
-        raise UserError(f"{source} has no keyword to learn. Write one on each line, without [brackets].")
-
-    notes = []
-    if people:
-        notes.append(f"Left out the people, whom a name does not describe: {listing.some(people, 3)}.")
+    nodes, notes = _learnable(_tree(lines, source))
+    if not nodes:
+        raise UserError(
+            " ".join([f"{source} has no keyword to learn.", *(notes or ["Write one on each line."])])
+        )
     if wordy := [repr(node.name) for node in nodes if len(node.synonyms) > labels.MAX_SYNONYMS]:
         notes.append(f"Kept only the first {labels.MAX_SYNONYMS} synonyms of {listing.some(wordy, 3)}.")
     if not header and (joined := [repr(node.name) for node in nodes if re.search("[,;]", node.name)]):
@@ -118,6 +122,20 @@ def parse(text: str, source: str = "The keyword list") -> KeywordList:
             f"A line is one keyword, commas and all: {listing.some(joined, 3)}. For several, give each a line."
         )
     return KeywordList([_keyword(node) for node in nodes], notes)
+
+
+def _learnable(nodes: Sequence[_Node]) -> tuple[list[_Node], list[str]]:
+    """Also gives a note on those that a person might miss."""
+    reasons = proper_names.reasons(node.path for node in nodes)
+    reasons |= {node.path: Reason.PERSON for node in nodes if node.line and node.line.is_person}
+    nodes = [node for node in nodes if not node.is_heading]
+    notes = []
+    for reason, what in _LEFT_OUT.items():
+        if names := [repr(node.name) for node in nodes if reasons.get(node.path) == reason]:
+            notes.append(f"Left out as {what}: {listing.some(names, 3)}.")
+    if notes:
+        notes.append("Their names do not say what they look like. Give --examples, or insist with --name.")
+    return [node for node in nodes if node.path not in reasons], notes
 
 
 def _text_of(path: str, encoding: str | None) -> str:

@@ -1,0 +1,90 @@
+"""Keywords that say nothing of what a picture looks like: people, places, dates, workflow marks and headings.
+
+A text tower gives any words a meaning, so `People|Anna` would be put on every woman. The rules here go by a
+keyword's path alone. Their words, in words/not_pictured.txt, are model-written.
+"""
+
+import enum
+import functools
+import re
+from collections.abc import Iterable
+
+from laso_tf.backbones import vocabulary
+from laso_tf.backbones.text_models import WORDS
+from laso_tf.tagger.relations import SEPARATOR, path_of
+
+_YEAR = r"(?:1[89]|20)\d\d"
+_DATE = re.compile(rf"{_YEAR}(?:s|(?: \d\d?){{1,2}}|\d{{4}})?|(?:\d\d? ){{1,2}}{_YEAR}|{_YEAR}年.*")
+_HAS_YEAR = re.compile(rf"^{_YEAR} | {_YEAR}$")
+_RATING = re.compile(r"[0-5] ?stars?|\d+|[★☆*]+")
+
+
+class Reason(enum.StrEnum):
+    PERSON = "person"
+    PLACE = "place"
+    DATE = "date"
+    WORKFLOW = "workflow"
+    HEADING = "heading"
+
+
+def reasons(paths: Iterable[str]) -> dict[str, Reason]:
+    """For those of a collection's keywords that cannot be learned from their names."""
+    levels = {path: path_of(path) for path in paths}
+    parents = {path[:depth] for path in levels.values() for depth in range(1, len(path))}
+    found = {path: _reason(path, is_parent=levels[path] in parents) for path in levels if levels[path]}
+    return {path: reason for path, reason in found.items() if reason}
+
+
+def _reason(path: str, is_parent: bool) -> Reason | None:
+    *parents, leaf = map(_plain, path_of(path))
+    is_capitalised = not path.rpartition(SEPARATOR)[2].strip()[:1].islower()
+
+    def is_under(kind: str) -> bool:
+        return not _lists()[kind].isdisjoint(parents)
+
+    if _DATE.fullmatch(leaf) or _HAS_YEAR.search(leaf):
+        return Reason.DATE
+    if parents and parents[0] in _lists()["workflow"]:
+        return Reason.WORKFLOW
+    if is_under("people") and (leaf in _lists()["first names"] or not _is_common(leaf)):
+        return Reason.PERSON
+    if is_parent and any(leaf in _lists()[kind] for kind in ("headings", "places", "dates", "workflow")):
+        return Reason.HEADING
+    if is_parent and leaf in _lists()["people"] and not _is_common(leaf):
+        return Reason.HEADING
+    if _is_common(leaf):
+        return None
+    if leaf in _lists()["months"] or is_under("dates"):
+        return Reason.DATE
+    if is_capitalised and (leaf in _lists()["countries"] or any(map(_heads_places, parents))):
+        return Reason.PLACE
+    if leaf in _lists()["workflow words"] or _RATING.fullmatch(leaf or path):
+        return Reason.WORKFLOW
+    return None
+
+
+def _heads_places(level: str) -> bool:
+    """As `Places` and `Dive sites` do."""
+    return level.rpartition(" ")[2] in _lists()["places"]
+
+
+def _plain(level: str) -> str:
+    """Without the marks that people add to sort their keywords, as in `~WHO` and `01. Places #`."""
+    return " ".join(re.findall(r"[^\W_]+", re.sub(r"^\d\d?[.)]? +(?=[^\W\d]{3})(?!stars?)", "", level)))
+
+
+def _is_common(name: str) -> bool:
+    """Whether the vocabulary has it, perhaps in the singular."""
+    forms = {name, name.removesuffix("s"), name.removesuffix("es"), re.sub("ies$", "y", name)}
+    return not forms.isdisjoint(_common_words())
+
+
+@functools.cache
+def _common_words() -> set[str]:
+    return {"people", *map(_plain, vocabulary.listed()), *_lists()["kinds of people"]}
+
+
+@functools.cache
+def _lists() -> dict[str, set[str]]:
+    lines = (line.split(": ") for line in WORDS.joinpath("not_pictured.txt").read_text("utf-8").splitlines())
+    return {kind: set(words.split(", ")) for kind, words in lines}
