@@ -22,6 +22,7 @@ RAW_SUFFIXES = _suffixes(
 IMAGE_SUFFIXES = RAW_SUFFIXES | _suffixes(
     "jpg jpeg jpe jfif mpo png apng webp gif bmp tif tiff heic heif hif avif jp2 j2k j2c jpf jpx jxl ppm pgm pbm pnm"
 )
+VIDEO_SUFFIXES = _suffixes("mp4 m4v mov qt 3gp 3g2 avi mkv webm mpg mpeg vob mts m2ts ts wmv asf flv mxf")
 # Annotations, notes and sidecars, which nobody takes for a picture.
 _TEXT_SUFFIXES = _suffixes(
     "json jsonl ndjson csv tsv txt xml yaml yml names data cfg ini toml md rst html htm log xls xlsx ods "
@@ -46,6 +47,10 @@ def suffix(name: str) -> str:
 
 def has_image_suffix(name: str) -> bool:
     return suffix(name) in IMAGE_SUFFIXES
+
+
+def has_video_suffix(name: str) -> bool:
+    return suffix(name) in VIDEO_SUFFIXES
 
 
 def is_raw(name: str) -> bool:

@@ -5,15 +5,23 @@ import hashlib
 
 from laso_tf import storage
 
+CLIP = "-clip"
+"""Ends a video's digest. That of one of its frames goes on with `-` and the frame's time in milliseconds."""
+
 
 def digest_of(content: bytes) -> str:
     """The digest of exactly these bytes. An image is known by `identity.picture_digest` instead."""
     return hashlib.sha256(content).hexdigest()[:32]
 
 
+def file_key(digest: str) -> str:
+    """For a frame's digest, its clip's. Any other stays as it is."""
+    return "".join(digest.partition(CLIP)[:2])
+
+
 @dataclasses.dataclass(frozen=True, slots=True)
 class ImageRef:
-    """An encoded image that can be read on demand.
+    """An encoded image that can be read on demand. Its digest may show it to be a clip, or a frame of one.
 
     Attributes:
         name: what users know it as: its path, or its file name in a dataset.
@@ -38,7 +46,22 @@ class ImageRef:
             self.name, self.path, self.offset, self.length, digest, self.content, self.file_digest
         )
 
+    @property
+    def is_clip(self) -> bool:
+        """Whether it is a video, or a frame of one. Only a frame that was just decoded has `content`."""
+        return CLIP in (self.digest or "")
+
+    @property
+    def milliseconds(self) -> int | None:
+        """A frame's time in its clip."""
+        time = (self.digest or "").partition(f"{CLIP}-")[2]
+        return int(time) if time else None
+
+    def frame_at(self, milliseconds: int) -> "ImageRef":
+        return self.known_as(f"{file_key(str(self.digest))}-{milliseconds}")
+
     def read(self) -> bytes:
+        """The stored bytes. For what may be a clip, use `images.read`."""
         if self.content is not None:
             return self.content
         with storage.open_file(self.path) as file:

@@ -33,8 +33,8 @@ def list_images(given: Images) -> list[ImageRef]:
     """The images given, in order: of a dataset, a folder at any depth, a file, a list of files, or in memory.
 
     An array is one image, (height, width) or (height, width, channels), or a batch of them with four axes.
-    Images in memory are named by their place in the result: `<image 0>`. Videos and the like in a folder are
-    listed too, and so is a missing image among several, so that they get reported where they are read.
+    Images in memory are named by their place in the result: `<image 0>`. A folder's videos and other files are
+    listed too, and so is a missing image among several. What cannot be used is reported where it is read.
     """
     found: list[ImageRef] = []
     for one in _each(given):
@@ -62,6 +62,8 @@ def list_photos(given: Images) -> list[ImageRef]:
 
 def may_be_photo(image: ImageRef) -> bool:
     """Judged by its name alone."""
+    if image.is_clip:
+        return False
     return bool(image.digest) or listing.has_image_suffix(image.name) or not listing.suffix(image.name)
 
 

@@ -33,12 +33,23 @@ _IMAGES = _compiled(
         "RAW": rb"IIR[OS]|MMOR|IIU\0|IIII|MMMM|II....HEAPCCDR|FUJIFILM|\0MRM|FOVb|....ftypcrx ",
     }
 )
+# By the name of FFmpeg's demuxer.
+_VIDEOS = _compiled(
+    {
+        "mov": rb"....(ftyp(?!M4[AB])|moov|mdat|wide|pnot)|\0...(free|skip)",  # MP4, QuickTime and 3GP.
+        "avi": rb"RIFF....AVI ",
+        "matroska": rb"\x1aE\xdf\xa3",  # WebM too.
+        "mpeg": rb"\0\0\x01\xba",
+        "mpegts": rb"(....)?G@[\0\x11]",  # A camcorder puts a time before each packet.
+        "asf": rb"0&\xb2u",
+        "flv": rb"FLV\x01",
+        "mxf": rb"\x06\x0e\+4\x02\x05\x01\x01",
+    }
+)
 _OTHERS = _compiled(
     {
         "a sound recording": rb"....ftypM4[AB]|RIFF....WAVE|ID3|fLaC",
-        # MP4 and QuickTime, AVI, Matroska, MPEG, Windows Media and Flash, then a camcorder's transport stream.
-        "a video": rb"....(ftyp|moov|mdat|wide)|RIFF....AVI |\x1aE\xdf\xa3|\0\0\x01[\xb3\xba]|0&\xb2u|FLV\x01"
-        rb"|(....)?G@\0",
+        "a bare video stream": rb"\0\0\x01\xb3",
         "a Photoshop document": rb"8BPS",
         "a GIMP document": rb"gimp xcf",
         "an OpenEXR file": rb"v/1\x01",
@@ -52,15 +63,26 @@ _OTHERS = _compiled(
 )
 
 
+class IsVideo(BadImage):
+    """A video, where only an image will do."""
+
+
 def identify(head: bytes) -> str | None:
     """The name of the image format that begins so, if it is one that is read."""
     return next((name for name, pattern in _IMAGES.items() if pattern.match(head, 0, HEAD_BYTES)), None)
+
+
+def video_demuxer(head: bytes) -> str | None:
+    """FFmpeg's name for the video format that begins so. Ask `identify` first, since HEIF begins as MP4 does."""
+    return next((name for name, pattern in _VIDEOS.items() if pattern.match(head, 0, HEAD_BYTES)), None)
 
 
 def refusal(head: bytes) -> BadImage:
     """For a file that no decoder reads. It says what the file is, where that is known."""
     if not head:
         return BadImage("the file is empty")
+    if video_demuxer(head):
+        return IsVideo("not a readable image: it is a video")
     for name, pattern in _OTHERS.items():
         if pattern.match(head, 0, HEAD_BYTES):
             return BadImage(f"not a readable image: it is {name}")
