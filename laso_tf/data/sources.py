@@ -122,9 +122,14 @@ def _list_path(path: str) -> list[ImageRef]:
         return [image for split in dataset.counts for image in dataset.split(split).images]
     if os.path.isfile(path) and not listing.is_text(path):
         return [_file(path)]
-    files = [file.replace("/", os.sep) for file in listing.list_files(path) if not listing.is_text(file)]
-    if not files:
+    if not (found := list_folder(path)):
         raise UserError(f"{path} holds no images. Give a folder of images, or a dataset.")
+    return found
+
+
+def list_folder(path: str) -> list[ImageRef]:
+    """Every file at any depth that may be an image or a video. There may be none."""
+    files = [file.replace("/", os.sep) for file in listing.list_files(path) if not listing.is_text(file)]
     shown, whole = (os.path.join(form(path), "") for form in (os.path.normpath, os.path.abspath))
     shown = "" if shown == os.curdir + os.sep else shown
     return [ImageRef(shown + file, whole + file) for file in files]
