@@ -12,7 +12,7 @@ from laso_tf import backend, storage
 from laso_tf.backbones.downloads import download, pinned_hash, sha256
 from laso_tf.backbones.presets import PRESETS, Preset
 from laso_tf.errors import UserError
-from laso_tf.networks import OWN, PRETRAINED
+from laso_tf.networks import OWN, PRETRAINED, siglip_weights
 
 SCRATCH = "scratch"
 
@@ -86,6 +86,13 @@ class Backbone:
         else:
             weights = sha256(self._existing_file())
         return f"{self.name}-{self.image_size}-{weights[:16]}"
+
+    def tower(self) -> siglip_weights.Tower | None:
+        """For a SigLIP that `has_eight_bits`, its weights, read without TensorFlow."""
+        if not (self.has_eight_bits and self.preset.hub):
+            return None
+        layers = siglip_weights.image_layers(download(*self.preset.hub), self.image_size)
+        return siglip_weights.Tower(layers, siglip_weights.windows(self.image_size, self.preset.region_side))
 
     def build(self) -> Any:
         """The Keras model, under the current dtype policy and distribution strategy."""

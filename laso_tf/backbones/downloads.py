@@ -77,7 +77,11 @@ def download(repository: str, filename: str = WEIGHTS) -> str:
         progress.note(f"{path} is damaged, so it is downloaded again.")
     try:
         path = huggingface_hub.hf_hub_download(
-            repository, filename, revision=commit, force_download=isinstance(path, str)
+            repository,
+            filename,
+            revision=commit,
+            force_download=isinstance(path, str),
+            token=False,  # Every file is public, and the user's token would go to any mirror.
         )
     except Exception as error:  # The client raises its HTTP library's errors as well as its own.
         raise UserError(

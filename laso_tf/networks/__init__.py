@@ -2,3 +2,4 @@
 
 PRETRAINED = "pretrained"
 OWN = "keras"  # The name of any model that a user has saved.
+EPSILON = 1e-6  # Of the transformers' layer norms.

@@ -42,7 +42,7 @@ def _load(model: keras.Model, path: str, side: int) -> None:
     assign("norm", "layernorm")
     positions = tensors["embeddings.position_embeddings"][0]
     model.get_layer("embedding").set_weights(
-        [tensors["embeddings.cls_token"] + positions[0], transformer.resized(positions[1:], side)[None]]
+        [tensors["embeddings.cls_token"] + positions[0], pytorch_weights.resized(positions[1:], side)[None]]
     )
     for block in range(_DEPTH):
         source = f"encoder.layer.{block}"

@@ -1,6 +1,5 @@
 """The pre-norm transformer (Dosovitskiy et al., 2021) that DINOv2 and both towers of SigLIP are made of."""
 
-import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,8 +7,7 @@ import keras
 import numpy as np
 from keras import layers, ops
 
-EPSILON = 1e-6
-PARTS = ("norm1", "query", "key", "value", "output", "norm2", "fc1", "fc2")
+from laso_tf.networks import EPSILON
 
 
 @keras.saving.register_keras_serializable("laso_tf")
@@ -92,19 +90,3 @@ def assign(
 ) -> None:
     """Gives a layer the weight and bias of a PyTorch module, with a scale of its output folded in."""
     model.get_layer(layer).set_weights([tensors[f"{source}.{part}"] * scale for part in ("weight", "bias")])
-
-
-def resized(positions: np.ndarray, side: int, align_corners: bool = False) -> np.ndarray:
-    """The (tokens, width) position table of a square grid, for a grid of another side.
-
-    This is PyTorch's bicubic resize: a = −0.75, where TensorFlow and Pillow use −0.5.
-    """
-    old = math.isqrt(len(positions))
-    centres = np.linspace(0, old - 1, side) if align_corners else (np.arange(side) + 0.5) * old / side - 0.5
-    taps = np.floor(centres)[:, None] + np.arange(-1, 3)
-    d = np.abs(taps - centres[:, None])
-    weights = np.where(d <= 1, (1.25 * d - 2.25) * d**2 + 1, -0.75 * (((d - 5) * d + 8) * d - 4))
-    matrix = np.zeros((side, old))
-    np.add.at(matrix, (np.arange(side)[:, None], taps.clip(0, old - 1).astype(int)), weights)
-    grid = np.einsum("ia,jb,abc->ijc", matrix, matrix, positions.reshape(old, old, -1), optimize=True)
-    return grid.reshape(side * side, -1)

@@ -18,6 +18,7 @@ COMMIT, CONTENT = "1" * 40, b"the weights"
 class Hub(http.server.BaseHTTPRequestHandler):
     def do_HEAD(self):
         self.server.requests += 1
+        self.server.tokens.add(self.headers["Authorization"])
         pinned = f"/resolve/{COMMIT}/" in self.path
         content = self.server.content if pinned else b"later weights"
         self.send_response(200 if content else 404)
@@ -34,7 +35,7 @@ class Hub(http.server.BaseHTTPRequestHandler):
 @pytest.fixture
 def hub(tmp_path, monkeypatch):
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
-        server.content, server.requests = CONTENT, 0
+        server.content, server.requests, server.tokens = CONTENT, 0, set()
         address = f"http://127.0.0.1:{server.server_port}"
         for name, value in {
             "ENDPOINT": address,
@@ -87,3 +88,9 @@ def test_every_backbones_weights_are_pinned():
             40,
             64,
         )
+
+
+def test_the_users_token_is_not_sent_for_public_files(hub, monkeypatch):
+    monkeypatch.setenv("HF_TOKEN", "made-up")
+    assert fetch().read_bytes() == CONTENT
+    assert hub.tokens == {None}
