@@ -1,10 +1,13 @@
 """Gives images the labels that a tagger was taught. After an interruption, the same command carries on.
 
 laso tag --tagger=tagger --images=photos --output=tags.csv
+laso tag --tagger=tagger --images=photos --xmp --watch
 """
 
 import io
+import signal
 import sys
+import threading
 
 from absl import flags
 
@@ -47,6 +50,10 @@ _TRUTH = flags.DEFINE_string(
 )
 _JSON = flags.DEFINE_bool("json", False, "Print the summary, with the figures of --truth, as JSON.")
 _STRICT = flags.DEFINE_bool("strict", False, "Stop at a file that cannot be read, and write no table.")
+_WATCH = flags.DEFINE_bool("watch", False, "Keep running, and tag files as they arrive in the folder.")
+_SETTLE = flags.DEFINE_float(
+    "settle", 2, "With --watch: the seconds for which a file must not change, to count as whole."
+)
 _RAY = flags.DEFINE_string(
     "ray",
     None,
@@ -57,7 +64,8 @@ _open_store = cli.declare_store_flags()
 
 
 def main() -> None:
-    from laso_tf.tagging.job import Job, Request
+    from laso_tf.tagging.job import Job
+    from laso_tf.tagging.request import Request
 
     request = Request(
         tagger=_TAGGER.value,
@@ -79,13 +87,36 @@ def main() -> None:
         document_root=_DOCUMENT_ROOT.value,
         ray=_RAY.value,
         workers=_WORKERS.value,
+        watch=_WATCH.value,
+        settle=_SETTLE.value,
     )
     if request.prints_tags and isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace", newline="")  # As in a file.
+    report = sys.stderr if request.prints_tags else sys.stdout
+    if request.watch:
+        from laso_tf.tagger.tagger import Tagger
+        from laso_tf.tagging.watching import Watcher
+
+        watcher = Watcher(request, Tagger.open(request.tagger, store=_open_store()))
+        print(watcher.run(_stop_on_signals()), file=report)
+        return
     job = Job(request, _open_store())
-    print(job.run(), file=sys.stderr if request.prints_tags else sys.stdout)
-    if job.sidecars_failed:
-        raise UserError(f"{job.sidecars_failed:,} photo(s) did not get their keywords, as named above.")
+    print(job.run(), file=report)
+    if job.sidecars.failed:
+        raise UserError(f"{job.sidecars.failed:,} photo(s) did not get their keywords, as named above.")
+
+
+def _stop_on_signals() -> threading.Event:
+    """The first Ctrl+C or SIGTERM sets the event, and a second Ctrl+C interrupts."""
+    stop = threading.Event()
+
+    def handle(*_: object) -> None:
+        stop.set()
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+    for number in signal.SIGINT, signal.SIGTERM:
+        signal.signal(number, handle)
+    return stop
 
 
 if __name__ == "__main__":

@@ -12,8 +12,6 @@ from typing import TYPE_CHECKING, Any
 from laso_tf import backend, progress, storage
 from laso_tf.backbones.extractor import Extractor
 from laso_tf.data import listing, sources
-from laso_tf.data.dataset import is_dataset
-from laso_tf.data.options import ReadOptions
 from laso_tf.embeddings.store import FeatureStore
 from laso_tf.errors import UserError
 from laso_tf.tagger import prediction
@@ -23,74 +21,13 @@ from laso_tf.tagger.truth import Truth
 from laso_tf.tagging import buckets, formats, gallery, outputs, ray_job, sorted_folders
 from laso_tf.tagging.batch_tagger import BatchTagger
 from laso_tf.tagging.gallery import Showcase
-from laso_tf.tagging.sidecars import Change, Library
+from laso_tf.tagging.request import Request
+from laso_tf.tagging.sidecars import Library
+from laso_tf.tagging.sidecars.tally import Tally
 from laso_tf.text_table import Table
 
 if TYPE_CHECKING:
     from laso_tf.cluster import Cluster
-
-STANDARD_OUTPUT = "-"
-
-
-@dataclasses.dataclass(frozen=True)
-class Request:
-    """The flags of `laso tag`. `reading` is for `truth`."""
-
-    tagger: str
-    images: str
-    output: str | None = None
-    format: str | None = None
-    xmp: bool = False
-    gallery: str | None = None
-    folders: str | None = None
-    copy: bool = False
-    truth: str | None = None
-    reading: ReadOptions = dataclasses.field(default_factory=ReadOptions)
-    labels: Sequence[str] | None = None
-    dry_run: bool = False
-    strict: bool = False
-    json: bool = False
-    document_root: str | None = None
-    ray: str | None = None
-    workers: int | None = None
-    take_over: bool = False
-    restore: bool = False
-
-    @property
-    def table_file(self) -> str | None:
-        return None if self.output == STANDARD_OUTPUT else self.output
-
-    @property
-    def files(self) -> list[str]:
-        return [path for path in (self.table_file, self.gallery, self.folders) if path]
-
-    @property
-    def prints_tags(self) -> bool:
-        if self.output:
-            return self.output == STANDARD_OUTPUT
-        return bool(self.format) or not (self.xmp or self.gallery or self.folders or self.truth or self.json)
-
-    def check(self) -> None:
-        if self.workers and not self.ray:
-            raise UserError(
-                "--workers counts Ray's workers. Pass --ray too, or leave it out: all cores are used."
-            )
-        if self.json and self.prints_tags:
-            raise UserError("--json prints the summary, so the tags need a file. Give one as --output.")
-        if self.prints_tags and self.format == "parquet":
-            raise UserError("Parquet is not text, so it is not printed. Give --output=tags.parquet.")
-        if (self.take_over or self.restore) and not self.xmp:
-            raise UserError("--take_over and --restore are for sidecars. Pass --xmp too.")
-        if self.copy and not self.folders:
-            raise UserError("--copy says how to fill --folders. Give that too.")
-        if self.folders and is_dataset(self.images):
-            raise UserError(f"{self.images} is a dataset, and --folders sorts image files. Give a folder.")
-        if self.folders:
-            sorted_folders.check_output(self.folders, self.images)
-        if self.xmp and is_dataset(self.images):
-            raise UserError(
-                f"{self.images} is a dataset, and sidecars lie beside image files. Give a folder."
-            )
 
 
 class Job:
@@ -99,9 +36,8 @@ class Job:
     def __init__(self, request: Request, store: FeatureStore) -> None:
         request.check()
         self.request = request
-        is_for_studio = request.format == "label_studio"
-        self.root = formats.document_root(request.images, request.document_root) if is_for_studio else ""
-        self.format = formats.choose(request.format, request.table_file, self.root)
+        self.root = request.studio_root
+        self.format = request.choose_format()
         reads_files = (
             request.xmp
             or request.gallery
@@ -139,9 +75,7 @@ class Job:
         self.without_label = 0
         self.unreadable = 0
         self.unfamiliar: list[str] = []
-        self.sidecars: set[str] = set()
-        self.sidecars_failed = 0
-        self.keywords = collections.Counter[str]()
+        self.sidecars = Tally(request.dry_run, prints=not (request.prints_tags or request.json))
 
     def run(self) -> str:
         """Writes the outputs, and gives a summary. Of several workers, only the chief writes."""
@@ -216,29 +150,7 @@ class Job:
         if self.sorted:
             self.sorted.add(tags)
         if self.library:
-            self._report(self.library.update(tags.source, tags.labels, self.request.dry_run))
-
-    def _report(self, changes: list[Change]) -> None:
-        for change in changes:
-            self.sidecars_failed += bool(change.fault)
-            self.sidecars.update([change.sidecar] if change.is_written else [])
-            self.keywords.update(
-                added=len(change.added),
-                removed=len(change.removed),
-                withheld=len(change.withheld),
-                doubtful=len(change.doubtful),
-                left_to_others=len(change.left_to_others),
-                followed=bool(change.copied),
-            )
-            if change.fault or (self.request.dry_run and (self.request.prints_tags or self.request.json)):
-                progress.note(str(change))
-            elif self.request.dry_run:
-                print(change)
-            elif change.hidden:
-                progress.note(
-                    f"{change.sidecar} hides what its photo now has for {listing.some(change.hidden)}, since it was "
-                    "edited too. Set the right value in your photo manager."
-                )
+            self.sidecars.add(self.library.update(tags.source, tags.labels, self.request.dry_run))
 
     def _figures(self) -> dict[str, Any]:
         return {
@@ -258,37 +170,13 @@ class Job:
         parts = [str(Table(title, ["label", "images"], counts))]
         parts += [_unfamiliar_note(self.unfamiliar)] if self.unfamiliar else []
         parts += [self.truth.report()] if self.truth else []
-        parts += [self._keywords_summary()] if self.request.xmp else []
+        parts += [self.sidecars.summary()] if self.request.xmp else []
         parts += [
             f"{'Would save' if self.request.dry_run else 'Saved'} {buckets.without_secrets(path)}"
             for path in self.request.files
         ]
         parts += [f"Start Label Studio with {formats.DOCUMENT_ROOT}={self.root}"] if self.root else []
         return "\n".join(parts)
-
-    def _keywords_summary(self) -> str:
-        summary = (
-            f"{'Would write' if self.request.dry_run else 'Wrote'} to {len(self.sidecars):,} sidecars: "
-            f"{self.keywords['added']:,} keywords added and {self.keywords['removed']:,} removed."
-        )
-        if withheld := self.keywords["withheld"]:
-            summary += (
-                f" {withheld:,} that you deleted stay deleted; `laso teach --sidecars` learns from them."
-            )
-        if followed := self.keywords["followed"]:
-            summary += f" {followed:,} sidecar(s) took over metadata that had changed in their photos."
-        if doubtful := self.keywords["doubtful"]:
-            summary += (
-                f"\n{doubtful:,} keyword(s) went or came back, and were left so; --dry_run lists them. If your photo "
-                "manager wrote an older list, pass --restore. If you did it, run `laso teach --sidecars "
-                "--trust_keywords`."
-            )
-        if others := self.keywords["left_to_others"]:
-            summary += (
-                f"\n{others:,} keyword(s) were left as another tagger, or a copy of this one, wrote them. "
-                "To have this one correct them, pass --take_over."
-            )
-        return summary
 
 
 def _unfamiliar_note(images: Sequence[str]) -> str:
