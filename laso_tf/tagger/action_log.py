@@ -126,4 +126,3 @@ class ActionLog(ArrayStore):
         if owner == TAGGER:
             self._cache.clear()
         self._cache.pop("labels", None)
-        self._cache.pop("relations", None)

@@ -143,6 +143,14 @@ class ArrayStore:
         parts = {name: model.part(kind, name, stored) for name, kind in _PARTS_OF_A_FIT.items()}
         return dataclasses.replace(fit, sample_scores=scores, **parts)
 
+    def fit_keys(self) -> dict[str, str]:
+        """By label id, each stored `LabelFit.key`. It is quick for any number of labels."""
+        query = (
+            "SELECT json_group_object(substr(key, 5), json_extract(facts, '$.key')) FROM derived "
+            "WHERE key GLOB 'fit *'"
+        )
+        return dict(json.loads(self.db.execute(query).fetchone()[0]))
+
     def put_fit(self, label: str, fit: LabelFit) -> None:
         facts = {
             "key": fit.key,
@@ -179,6 +187,10 @@ class ArrayStore:
     def revisions(self) -> dict[str, Any]:
         """What the last few versions of tagger.json showed, oldest first."""
         return self._facts("revisions") or {}
+
+    def revisions_stamp(self) -> object:
+        """A value that differs when `revisions` do, and is much quicker to read."""
+        return self.db.execute("SELECT checksum FROM derived WHERE key = 'revisions'").fetchone()
 
     def put_revisions(self, revisions: Mapping[str, Any]) -> None:
         self._put_derived("revisions", revisions)

@@ -78,7 +78,7 @@ class InMemory:
             yield record
 
     @contextlib.contextmanager
-    def writing(self, backbone: Backbone) -> Iterator[Record]:
+    def writing(self, backbone: Backbone, publish: bool = True) -> Iterator[Record]:
         with self._lock:
             with records.transaction(self._db, write=True) as record:
                 if not self.exists:
@@ -109,6 +109,7 @@ class Folder:
         self._absolute = os.path.abspath(path)  # The program may change its working folder.
         self._file = os.path.join(self._absolute, RECORD)
         self._last_backbone: tuple[StoredBackbone, Backbone] | None = None
+        self._unedited_view: object = None
 
     @property
     def exists(self) -> bool:
@@ -129,7 +130,7 @@ class Folder:
         with contextlib.ExitStack() as stack:
             db = stack.enter_context(contextlib.closing(self._open()))
             with records.transaction(db, write=False) as record:
-                if not (edits := manifest.read_edits(record, self._absolute)):
+                if not (edits := self._edits(record)):
                     yield record
                     return
                 copy = stack.enter_context(contextlib.closing(Database()))
@@ -140,7 +141,7 @@ class Folder:
                 yield record
 
     @contextlib.contextmanager
-    def writing(self, backbone: Backbone) -> Iterator[Record]:
+    def writing(self, backbone: Backbone, publish: bool = True) -> Iterator[Record]:
         """The record, to change wholly or not at all. It waits for any other process that is changing it."""
         check_output(self._absolute)
         with storage.locked(self._absolute, wait=True):
@@ -150,15 +151,17 @@ class Folder:
                 with records.transaction(db, write=True) as record:
                     if is_new:
                         _start(self, record, backbone)
-                    elif edits := manifest.read_edits(record, self._absolute):
+                    elif edits := self._edits(record):
                         edits.apply(record)
+                        publish = True  # Or the next change would apply them again.
                     yield record
-                    view = manifest.build(record)
+                    view = manifest.build(record) if publish or db.path is None else None
                 if db.path is None:
                     migrations.back_up(self._absolute)
                     self._replace_record(db)
-            manifest.publish(self._absolute, view)
-            migrations.remove_replaced_files(self._absolute)
+            if view:
+                manifest.publish(self._absolute, view)
+                migrations.remove_replaced_files(self._absolute)
 
     def start_from(self, source: "Folder | InMemory") -> None:
         """Becomes a copy of another tagger."""
@@ -204,6 +207,20 @@ class Folder:
             weights = os.path.join(self._absolute, os.path.basename(file)) if file else None
             self._last_backbone = record.backbone, _backbone(record.backbone, weights, self.path)
         return self._last_backbone[1]
+
+    def _edits(self, record: Record) -> manifest.Edits:
+        """Those of tagger.json. Finding them takes long for many labels, so content that had none is remembered."""
+        content, revisions = self._view_content(), record.revisions_stamp()
+        if (content, revisions) == self._unedited_view:
+            return manifest.Edits()
+        edits = manifest.read_edits(record, self._absolute)
+        if not edits and self._view_content() == content:
+            self._unedited_view = content, revisions
+        return edits
+
+    def _view_content(self) -> bytes | None:
+        file = os.path.join(self._absolute, manifest.FILE)
+        return storage.read_bytes(file) if os.path.isfile(file) else None
 
     def _open(self) -> Database:
         """The record's file or, for an older format, its migration in memory."""

@@ -108,6 +108,7 @@ class Label:
         passed_check: the last one that passed. A later `check` that is open or has failed takes nothing from it.
         unexported: the levels of its path that are left out of a photo's flat keywords.
         language: the tagger's.
+        accepted: whether a person has seen its tags in the page's overview, and is content. It changes no tag.
     """
 
     id: str
@@ -123,6 +124,7 @@ class Label:
     or_none: bool = False
     unexported: tuple[str, ...] = ()
     language: str = ENGLISH
+    accepted: bool = False
 
     @property
     def text(self) -> LabelText:

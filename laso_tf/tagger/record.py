@@ -21,7 +21,7 @@ from laso_tf.errors import UserError
 from laso_tf.learning import decisions
 from laso_tf.learning.annotations import Origin
 from laso_tf.learning.sample import MIN_SAMPLE
-from laso_tf.tagger import labels
+from laso_tf.tagger import label_settings, labels
 from laso_tf.tagger.action_log import NOT_UNDONE, TAGGER, Action, ActionLog
 from laso_tf.tagger.database import Damaged, Database
 from laso_tf.tagger.labels import NAME_USES, Annotation, Answer, Check, Label, LabelFit, OwnThreshold
@@ -53,7 +53,7 @@ def transaction(db: Database, write: bool) -> Iterator["Record"]:
     with db.transaction(write):
         record = Record(db)
         if write:
-            clashes_before = record._name_clashes()
+            clashes_before = record._current_labels().name_clashes
         yield record
         if write:
             record._finish(clashes_before)
@@ -68,17 +68,8 @@ class Record(ActionLog):
 
     # Invariants
 
-    def _name_clashes(self) -> dict[str, str]:
-        """By id, the labels that share their name with an earlier one."""
-        first: dict[str, str] = {}
-        return {
-            label.id: label.name
-            for label in self.labels()
-            if first.setdefault(labels.folded(label.name), label.id) != label.id
-        }
-
     def _finish(self, clashes_before: Mapping[str, str]) -> None:
-        if len(clashes := self._name_clashes()) > len(clashes_before):
+        if len(clashes := self._current_labels().name_clashes) > len(clashes_before):
             name = next(name for id_, name in clashes.items() if id_ not in clashes_before)
             raise UserError(
                 f"Two labels would be called {name!r}. Rename or remove the one that has that name already."
@@ -162,22 +153,18 @@ class Record(ActionLog):
     # Labels
 
     def labels(self) -> list[Label]:
-        if "labels" not in self._cache:
-            found = [
-                _label(id_, fields, self.language)
-                for id_, fields in self._label_settings().items()
-                if fields.get("name") and not fields.get("removed")
-            ]
-            self._cache["labels"] = sorted(found, key=lambda label: label.position)
-        return list(self._cache["labels"])
+        return list(self._current_labels().labels)
 
     def label(self, id_: str) -> Label | None:
         return self.relations().by_id.get(id_)
 
     def relations(self) -> Relations:
-        if "relations" not in self._cache:
-            self._cache["relations"] = Relations(self.labels())
-        return self._cache["relations"]
+        return self._current_labels().relations
+
+    def _current_labels(self) -> label_settings.CurrentLabels:
+        if "labels" not in self._cache:
+            self._cache["labels"] = label_settings.read(self.db, self.language)
+        return self._cache["labels"]
 
     def retired_ids(self) -> list[str]:
         """Of the labels that were removed or undone, whose keywords may still be in sidecars."""
@@ -256,6 +243,9 @@ class Record(ActionLog):
     def move(self, label: Label, position: int) -> None:
         self._update(label, position=position)
 
+    def set_accepted(self, label: Label, accepted: bool) -> None:
+        self._update(label, accepted=accepted)
+
     def remove(self, label: Label) -> None:
         self._put(label.id, "removed", True)
 
@@ -266,16 +256,6 @@ class Record(ActionLog):
         for field, value in fields.items():
             if value != getattr(label, field):
                 self._put(label.id, field, value)
-
-    def _label_settings(self) -> dict[str, dict[str, Any]]:
-        query = f"SELECT settings.* FROM settings {NOT_UNDONE} AND owner != ? ORDER BY settings.rowid"
-        found: dict[str, dict[str, Any]] = {}
-        for _, owner, field, value in self.db.checked(query, TAGGER):
-            fields = found.setdefault(owner, {})
-            fields[field] = setting = json.loads(value)
-            if field == "check" and (setting is None or setting["threshold"] is not None):
-                fields["passed_check"] = setting
-        return found
 
     # Thresholds
 
@@ -431,6 +411,12 @@ class Record(ActionLog):
         """By digest, how often a person has answered, skipped or withdrawn it for this label."""
         return collections.Counter(digest for _, digests in self._log(label, False) for digest in digests)
 
+    def answer_stamps(self) -> dict[str, int]:
+        """For each label that has answers, a number that differs when they do. It is quick for any number of labels."""
+        stamps = f"SELECT label, sum(checksum) AS stamp FROM annotations {NOT_UNDONE} AND origin != 'implied'"
+        query = f"SELECT json_group_object(label, stamp) FROM ({stamps} GROUP BY label)"
+        return dict(json.loads(self.db.execute(query).fetchone()[0]))
+
     def last_changed(self, label: str) -> dict[str, float]:
         """By digest, the time of the last action that annotated it for this label, even one that is undone."""
         query = "SELECT time, images FROM annotations JOIN actions ON action = number WHERE label = ?"
@@ -504,31 +490,3 @@ def _fold(log: Iterable[tuple[Annotation, list[str]]]) -> dict[str, Annotation]:
 
 def _yes_or_no(annotations: Mapping[str, Annotation]) -> dict[str, Annotation]:
     return {digest: each for digest, each in annotations.items() if each.answer in (Answer.YES, Answer.NO)}
-
-
-def _label(id_: str, fields: Mapping[str, Any], language: str) -> Label:
-    own = fields.get("threshold")
-    return Label(
-        id_,
-        fields["name"],
-        fields.get("description", ""),
-        fields.get("meaning", ""),
-        OwnThreshold(**own) if own else None,
-        _check(fields.get("check")),
-        fields.get("position", float("inf")),
-        _check(fields.get("passed_check")),
-        tuple(fields.get("synonyms", ())),
-        fields.get("group", ""),
-        fields.get("or_none", False),
-        tuple(fields.get("unexported", ())),
-        language,
-    )
-
-
-def _check(fields: dict[str, Any] | None) -> Check | None:
-    if not fields:
-        return None
-    intervals: dict[str, Any] = {
-        name: fields[name] and tuple(fields[name]) for name in ("precision", "recall")
-    }
-    return Check(**fields | intervals)

@@ -508,9 +508,12 @@ class Tagger:
         return self._home.reading()
 
     @contextlib.contextmanager
-    def writing(self) -> Iterator[Record]:
-        """The record, to change wholly or not at all, with no refit. The caller begins an action, and fits."""
-        with self._home.writing(self._predictor.backbone if self._predictor else SIGLIP) as record:
+    def writing(self, publish: bool = True) -> Iterator[Record]:
+        """The record, to change wholly or not at all, with no refit. The caller begins an action, and fits.
+
+        Without `publish`, tagger.json may wait for a later change. It takes long to write for many labels.
+        """
+        with self._home.writing(self._predictor.backbone if self._predictor else SIGLIP, publish) as record:
             yield record
         self._predictor = None
 
