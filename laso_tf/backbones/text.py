@@ -1,6 +1,7 @@
 """Text embeddings in a backbone's image space. They are cached in the feature store, so each is computed once."""
 
 import functools
+import itertools
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -117,10 +118,14 @@ def _levels(name: str) -> list[str]:
 
 
 def _prompts_in_context(name: str) -> list[str]:
-    """The leaf after each of its parents, except those that it repeats, as in `Apple|Gala apple`."""
+    """The leaf after its nearest parents, except those that it repeats, as in `Apple|Gala apple`.
+
+    The parents take turns in the templates, so a deep path costs no more than a short one.
+    """
     *parents, leaf = _levels(name)
     new = [parent for parent in parents if f" {parent.lower()} " not in f" {leaf.lower()} "]
-    return [template.format(f"{parent} {leaf}") for parent in new for template in _TEMPLATES]
+    turns = zip(_TEMPLATES, itertools.cycle(reversed(new)))
+    return [template.format(f"{parent} {leaf}") for template, parent in turns]
 
 
 def _disambiguated(leaf: np.ndarray, in_context: np.ndarray, model: TextModel) -> np.ndarray:
