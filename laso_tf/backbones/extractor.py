@@ -206,6 +206,11 @@ class Extractor:
         return finish
 
     def _load(self, image: ImageRef) -> np.ndarray:
+        if image.is_clip:
+            with image_files.reading(image, self.backbone.image_size) as content:
+                if image.content is None:
+                    self.store.refuse_changed(image)
+                return image_files.load(content, self.backbone.image_size)
         with image_files.reading(image) as content:
             if image.digest != (digest := picture_digest(content)):
                 raise image_files.BadImage("it changed while it was in use")

@@ -58,12 +58,20 @@ def read(image: ImageRef) -> bytes:
 
 
 @contextlib.contextmanager
-def reading(image: ImageRef) -> Iterator[bytes]:
-    """`read` for concurrent threads: it waits while the others hold too many bytes of files."""
+def reading(image: ImageRef, frame_side: int | None = None) -> Iterator[bytes]:
+    """`read` for concurrent threads: it waits while the others hold too many bytes of files.
+
+    For a clip it gives an image file of the frame, or of the middle one, which `frame_side` squeezes to a square.
+    """
     with contextlib.ExitStack() as stack:
         try:
-            stack.enter_context(_FILE_BYTES.holding(_checked_length(image)))
-            content = image.read()
+            if image.is_clip:
+                from laso_tf.data.video import reading as video
+
+                content = image.content or video.still(image, frame_side)
+            else:
+                stack.enter_context(_FILE_BYTES.holding(_checked_length(image)))
+                content = image.read()
         except OSError as error:
             raise BadImage(f"cannot be read ({error.strerror})") from error
         yield content

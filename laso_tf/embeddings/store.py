@@ -17,18 +17,22 @@ import platformdirs
 
 from laso_tf import progress, storage
 from laso_tf.data import images as image_files
+from laso_tf.data.decoders.formats import IsVideo
 from laso_tf.data.identity import picture_digest
-from laso_tf.data.refs import ImageRef
+from laso_tf.data.refs import ImageRef, file_key
 from laso_tf.embeddings import DEFAULT_MAX_GB, ENGINES, codec
 from laso_tf.errors import UserError
 
 Outputs = dict[str, np.ndarray]
 """One image's features by name, each (rows, width)."""
+BYTES = "bytes"
+"""The name of an output that is kept as it is, in uint8."""
 _Value = TypeVar("_Value")
 
 # It covers `picture_digest`, `data.images.load` and `codec` too: raise it when their results change.
 _VERSION = 3
 _QUANTIZED = "patches"
+_DAMAGED = "damaged:"  # With the cause, it stands for the digest of a video that cannot be read.
 _KEYS_AT_ONCE = 512  # Older SQLite takes 999 parameters.
 _SCHEMA = """
 PRAGMA auto_vacuum = FULL;
@@ -107,9 +111,10 @@ class FeatureStore:
                 status = os.stat(path := paths[image.path])
                 stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
                 if not (digest := known.get((path, stamp))):
-                    digest = picture_digest(image_files.read(image))
+                    digest = _digest(image)
                     learned.append((path, stamp, digest, _checksum(path, stamp, digest)))
-                digests.append(digest)
+                cause = digest.partition(_DAMAGED)[2]
+                digests.append(image_files.BadImage(cause) if cause else digest)
             except (OSError, image_files.BadImage) as error:
                 digests.append(error)
         if learned:
@@ -117,6 +122,11 @@ class FeatureStore:
                 lambda db: db.executemany("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?)", learned)
             )
         return digests
+
+    def refuse_changed(self, image: ImageRef) -> None:
+        """Raises `BadImage` unless its file still holds this picture, or this frame's clip."""
+        if self.digests([ImageRef(image.name, image.path)]) != [file_key(str(image.digest))]:
+            raise image_files.BadImage("it changed while it was in use")
 
     def get(
         self, backbone: str, digests: Iterable[str], outputs: Sequence[str], decode: bool = True
@@ -241,6 +251,17 @@ class FeatureStore:
         return os.path.join(self.folder, f"features-v{version}.sqlite")
 
 
+def _digest(image: ImageRef) -> str:
+    with contextlib.suppress(IsVideo):
+        return picture_digest(image_files.read(image))
+    from laso_tf.data.video import reading
+
+    try:
+        return reading.digest(image.path)
+    except image_files.BadImage as error:
+        return f"{_DAMAGED}{error}"
+
+
 def _rows(db: sqlite3.Connection, query: str, keys: Sequence[Any], *others: Any) -> Iterator[Any]:
     """Of a query whose `{}` stands for the keys, before its other parameters."""
     for start in range(0, len(keys), _KEYS_AT_ONCE):
@@ -253,12 +274,14 @@ def _places(values: Sequence[Any]) -> str:
 
 
 def _pack(output: str, array: np.ndarray) -> bytes:
+    if output == BYTES:
+        return array.tobytes()
     return (codec.encode(array) if output == _QUANTIZED else array.astype("<f2")).tobytes()
 
 
 def _unpack(output: str, width: int, data: bytes, decode: bool) -> np.ndarray:
     if output != _QUANTIZED:
-        return np.frombuffer(data, "<f2").reshape(-1, width)
+        return np.frombuffer(data, np.uint8 if output == BYTES else "<f2").reshape(-1, width)
     codes = np.frombuffer(data, np.uint8).reshape(-1, codec.length(width))
     return codec.decode(codes, width) if decode else codes
 

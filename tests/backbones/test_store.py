@@ -147,11 +147,11 @@ def test_more_images_than_one_query_takes_are_all_found(engine, photos, tmp_path
     np.testing.assert_array_equal(new_extractor(tmp_path).vectors(photos), expected)
 
 
-def test_a_video_does_not_load_the_network(tmp_path, monkeypatch):
+def test_a_damaged_video_does_not_load_the_network(tmp_path, monkeypatch):
     monkeypatch.delattr(runtime, "load")
     (tmp_path / "clip.mp4").write_bytes(b"\0\0\0\x18ftypmp42")
     found = new_extractor(tmp_path).features([ImageRef("clip.mp4", str(tmp_path / "clip.mp4"))])
-    assert [reason for _, reason in found.bad] == ["not a readable image: it is a video"]
+    assert ["video" in reason for _, reason in found.bad] == [True]
 
 
 def test_unreadable_images_are_listed_or_refused(engine, photos, tmp_path):
