@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Iterator, Mapping
 
+from laso_tf import cpus
 from laso_tf.errors import UserError
 
 
@@ -16,6 +17,7 @@ def load_tensorflow() -> None:
     if "keras" not in sys.modules:
         with environment({"KERAS_BACKEND": "tensorflow"}), _without_banners():
             import keras
+        _keep_to_the_cpus()
     import keras
 
     if (name := keras.backend.backend()) != "tensorflow":
@@ -23,6 +25,18 @@ def load_tensorflow() -> None:
             f"This program has loaded Keras with its {name} backend, and this step needs tensorflow. "
             "Set KERAS_BACKEND=tensorflow, or run it with the `laso` command."
         )
+
+
+def _keep_to_the_cpus() -> None:
+    """TensorFlow sizes its pools by the affinity alone."""
+    if cpus.count() < cpus.visible():
+        import tensorflow as tf
+
+        with contextlib.suppress(
+            RuntimeError
+        ):  # The host program has started it, with pools of its own choice.
+            tf.config.threading.set_intra_op_parallelism_threads(cpus.count())
+            tf.config.threading.set_inter_op_parallelism_threads(cpus.count())
 
 
 @contextlib.contextmanager

@@ -39,6 +39,15 @@ def keep_one_thread() -> None:
         _users += 1
 
 
+def limit_threads(threads: int) -> None:
+    """The size of the pools while nobody asks for one thread."""
+    with _lock:
+        _limit.close()
+        _controller().limit(limits=threads, user_api="blas")
+        if _users:
+            _limit.enter_context(_controller().limit(limits=1, user_api="blas"))
+
+
 @functools.cache
 def _controller() -> threadpoolctl.ThreadpoolController:
     return threadpoolctl.ThreadpoolController()

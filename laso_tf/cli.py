@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 from absl import app, flags, logging
 
+from laso_tf import cpus
 from laso_tf.embeddings import DEFAULT_MAX_GB, ENGINES
 from laso_tf.errors import UserError
 
@@ -62,6 +63,12 @@ _SINGLE_FLAGS = (
     ),
 )
 _HELP_FLAGS = {"-h", "-help", "--help", "--helpshort", "--helpfull"}
+_CPUS = flags.DEFINE_integer(
+    "cpus",
+    None,
+    f"CPUs to use; by default ${cpus.VARIABLE}, or all that the process is allowed.",
+    lower_bound=1,
+)
 
 
 def main() -> NoReturn:
@@ -150,7 +157,17 @@ def _parse(name: str, argv: list[str]) -> list[str]:
         and "`-`" not in flags.FLAGS["output"].help
     ):
         _fail(name, "this --output cannot be printed. Give a name in place of `-`.", status=2)
+    _keep_to_the_cpus()
     return rest
+
+
+def _keep_to_the_cpus() -> None:
+    """Through the environment, which reaches child processes, and BLAS before it has started its threads."""
+    if _CPUS.value:
+        os.environ[cpus.VARIABLE] = str(_CPUS.value)
+    if cpus.count() < cpus.visible():
+        for name in "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS":
+            os.environ.setdefault(name, str(cpus.count()))
 
 
 def _help(name: str, description: str) -> str:

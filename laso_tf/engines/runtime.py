@@ -11,7 +11,7 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from laso_tf import backend, progress
+from laso_tf import backend, cpus, progress
 from laso_tf.data.images import BadImage
 from laso_tf.embeddings.store import rounded
 from laso_tf.engines import converter
@@ -74,7 +74,7 @@ if hasattr(os, "register_at_fork"):
 
 
 def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return cpus.count()
 
 
 def callers() -> int:
