@@ -48,6 +48,9 @@ class Text:
         bag = keras.Input(self.input_shape)
         return keras.Model(bag, {"vector": keras.layers.UnitNormalization()(bag)})
 
+    def tower(self):
+        return None
+
     def word_embeddings(self, words):
         return self.inputs(list(vocabulary.listed())[: None if words == "vocabulary" else 300])
 

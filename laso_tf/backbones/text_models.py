@@ -10,6 +10,7 @@ import numpy as np
 
 from laso_tf.backbones.downloads import download
 from laso_tf.embeddings import codec
+from laso_tf.networks import siglip_weights
 
 WORDS = importlib.resources.files(__package__) / "words"
 _TOKEN_TABLE = "text_model.embeddings.token_embedding.weight"
@@ -47,6 +48,9 @@ class TextModel(Hashable, Protocol):
     def build(self) -> Any:
         """A Keras model from those inputs to `{"vector": (d,)}`, of unit length."""
 
+    def tower(self) -> siglip_weights.Tower | None:
+        """Its weights, if it has SigLIP's architecture."""
+
     def word_embeddings(self, words: str) -> np.ndarray:
         """(words, d), for the list `everyday` or `vocabulary`."""
 
@@ -78,6 +82,9 @@ class SiglipText:
         from laso_tf.networks import siglip
 
         return siglip.build_text(_weights(self.repository), self.input_shape[0], _TOKEN_TABLE)
+
+    def tower(self) -> siglip_weights.Tower:
+        return siglip_weights.Tower(siglip_weights.text_layers(_weights(self.repository), _TOKEN_TABLE))
 
     def word_embeddings(self, words: str) -> np.ndarray:
         with (WORDS / f"{words}.{self.name}.npy").open("rb") as file:
