@@ -37,7 +37,10 @@ def reasons(paths: Iterable[str]) -> dict[str, Reason]:
 
 def _reason(path: str, is_parent: bool) -> Reason | None:
     *parents, leaf = map(_plain, path_of(path))
-    is_capitalised = not path.rpartition(SEPARATOR)[2].strip()[:1].islower()
+    words = path.rpartition(SEPARATOR)[2].split() or [""]
+    is_capitalised = not words[0][:1].islower()
+    is_sentence_case = is_capitalised and words[-1].islower()  # As `City street` is, and `New York` is not.
+    is_common = is_sentence_case or _is_common(leaf)
 
     def is_under(kind: str) -> bool:
         return not _lists()[kind].isdisjoint(parents)
@@ -46,20 +49,20 @@ def _reason(path: str, is_parent: bool) -> Reason | None:
         return Reason.DATE
     if parents and parents[0] in _lists()["workflow"]:
         return Reason.WORKFLOW
-    if is_under("people") and (leaf in _lists()["first names"] or not _is_common(leaf)):
+    if is_under("people") and (leaf in _lists()["first names"] or not is_common):
         return Reason.PERSON
     if is_parent and any(leaf in _lists()[kind] for kind in ("headings", "places", "dates", "workflow")):
         return Reason.HEADING
-    if is_parent and leaf in _lists()["people"] and not _is_common(leaf):
+    if is_parent and leaf in _lists()["people"] and not is_common:
         return Reason.HEADING
-    if _is_common(leaf):
+    if (leaf in _lists()["workflow words"] and not _is_common(leaf)) or _RATING.fullmatch(leaf or path):
+        return Reason.WORKFLOW
+    if is_common:
         return None
     if leaf in _lists()["months"] or is_under("dates"):
         return Reason.DATE
     if is_capitalised and (leaf in _lists()["countries"] or any(map(_heads_places, parents))):
         return Reason.PLACE
-    if leaf in _lists()["workflow words"] or _RATING.fullmatch(leaf or path):
-        return Reason.WORKFLOW
     return None
 
 
@@ -81,7 +84,7 @@ def _is_common(name: str) -> bool:
 
 @functools.cache
 def _common_words() -> set[str]:
-    return {"people", *map(_plain, vocabulary.listed()), *_lists()["kinds of people"]}
+    return {"people", *map(_plain, vocabulary.listed()), *_lists()["common words"]}
 
 
 @functools.cache
