@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
-from laso_tf import progress
+from laso_tf import cpus, progress
 from laso_tf.data import images
 from laso_tf.data.catalogue import Item
 from laso_tf.errors import UserError
@@ -66,7 +66,7 @@ def _batches(items: Sequence[Item]) -> Iterator[Sequence[Item]]:
 
 def _in_order(run: Callable[[Sequence[Item]], T], batches: Iterator[Sequence[Item]]) -> Iterator[T]:
     """`Executor.map`, but it keeps only a few results waiting."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = cpus.count()
     threads = min(cores, _MAX_THREADS)
     pool = concurrent.futures.ThreadPoolExecutor(threads)
     pending: collections.deque[concurrent.futures.Future[T]] = collections.deque()

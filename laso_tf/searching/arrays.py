@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from laso_tf.engines import runtime
+from laso_tf import cpus
 
 Rows = np.ndarray | range
 """Row numbers in ascending order. A `range` has a step of 1, and lets arrays be sliced instead of copied."""
@@ -28,7 +28,7 @@ def map_blocks(count: int, size: int, function: Callable[[slice], np.ndarray]) -
     if count <= size:
         return function(slice(count))
     blocks = (slice(start, start + size) for start in range(0, count, size))
-    with ThreadPoolExecutor(runtime.cores()) as pool:
+    with ThreadPoolExecutor(cpus.count()) as pool:
         return np.concatenate(list(pool.map(function, blocks)))
 
 
