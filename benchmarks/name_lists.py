@@ -9,7 +9,12 @@ ABSENT_FOR_FITTING = (
     "tuba, microscope, stethoscope, typewriter, chainsaw, abacus, submarine, hovercraft, bulldozer, "
     "snowmobile, rickshaw, pyramid, windmill, oil rig, stonehenge, totem pole, astronaut, ballerina, "
     "beekeeper, archery, ice hockey, sushi, coconut, oyster, durian, taco, x-ray, chessboard, dartboard, "
-    "treasure chest, handcuffs, dinosaur skeleton, bonsai, beehive, solar eclipse, jack-o'-lantern"
+    "treasure chest, handcuffs, dinosaur skeleton, bonsai, beehive, solar eclipse, jack-o'-lantern, violin, "
+    "ladder, hammer, lighthouse, waterfall, camel, goat, deer, rabbit, squirrel, tractor, helicopter, "
+    "ambulance, canoe, drum, trumpet, lemon, pineapple, waffle, lasagna, pancake, golf, volleyball, "
+    "basketball, hockey, rugby, cricket, fox, moose, llama, donkey, leopard, rhinoceros, owl, peacock, "
+    "flamingo, turtle, butterfly, hot air balloon, ferris wheel, roller coaster, fireworks, rainbow, castle, "
+    "mosque, swimming pool, treadmill, washing machine, piano, chess"
 )
 ABSENT_FOR_TESTING = (
     "koala, jellyfish, scorpion, crocodile, penguin, tiger, raccoon, starfish, snake, panda, platypus, otter, "

@@ -104,7 +104,7 @@ def showing(folder, colour):
 
 
 # In so few dimensions some word outscores any name by chance, so a name's lead says nothing.
-_CALIBRATION = ZeroShotCalibration(midpoint=0.56, per_peak_lead=0, per_top_deficit=0, per_mean_lead=0)
+_CALIBRATION = ZeroShotCalibration(midpoint=0.56, per_peak_lead=0, per_peak_deficit=0, per_mean_lead=0)
 _LEARNER = LearnerConfig(zero_shot=ZeroShotConfig(no_feedback_lead=-9), zero_shot_calibration=_CALIBRATION)
 PRESETS[NAME] = Preset(
     __name__,

@@ -47,7 +47,7 @@ class ZeroShotConfig:
         feedback_share: the top share of the unlabelled images that count as relevant.
         feedback_ridge, feedback_weight: of the regression on those images.
         feedback_images: below this many unlabelled images, the weight falls in proportion.
-        no_feedback_lead, feedback_ramp: it rises from 0 over this range of the name's `top_lead`.
+        no_feedback_lead, feedback_ramp: it rises from 0 over this range of the name's lead on its best images.
     """
 
     region_weight: float = 3.0
@@ -88,7 +88,10 @@ class ZeroShotCalibration:
         per_skewness, max_skewness: a long upper tail means a rare label.
         per_breadth, broad_below: names with less specificity than that are common, and score low.
         per_peak_lead, peak_share: a name that leads by over `even_lead` on its best images scores high if it is shown.
-        per_top_deficit, top_share: one that falls short of `even_lead` on them is probably absent.
+        per_peak_deficit, usual_peak, usual_peak_per_breadth: one that scores below the usual peak on them is
+            probably absent. This counts in proportion to the sample's variance, since in a narrow domain all
+            names score low.
+        top_share: the best images, whose mean lead decides the weight of the feedback.
         per_mean_lead, lead_images: one that leads on most images is common. The mean is of so many, at even ranks.
         min_midpoint: a bound, since the terms fall without limit as a label gets more common.
         word_rank, synonym_cosine: a lead is over the word of this rank, among those with no higher cosine.
@@ -96,18 +99,20 @@ class ZeroShotCalibration:
         no_sample_slope, no_sample_midpoint, no_sample_per_breadth: the scaling when there are no unlabelled images.
     """
 
-    slope: float = 6.4
-    midpoint: float = 0.26
-    per_low: float = 0.88
-    per_skewness: float = 0.14
-    per_breadth: float = -5.4
-    per_peak_lead: float = 0.32
-    per_top_deficit: float = 1.03
-    per_mean_lead: float = -0.83
+    slope: float = 6.1
+    midpoint: float = 0.16
+    per_low: float = 0.93
+    per_skewness: float = 0.11
+    per_breadth: float = -4.08
+    per_peak_lead: float = 0.51
+    per_peak_deficit: float = 1.85
+    per_mean_lead: float = -0.96
     min_midpoint: float = 0.5
     low_quantile: float = 0.1
     max_skewness: float = 1.7
     broad_below: float = 0.03
+    usual_peak: float = 1.15
+    usual_peak_per_breadth: float = -4.0
     even_lead: float = 0.03
     peak_share: float = 0.005
     top_share: float = 0.03
@@ -115,9 +120,9 @@ class ZeroShotCalibration:
     word_rank: int = 3
     synonym_cosine: float = 0.75
     typical_word_score: float = 0.6
-    no_sample_slope: float = 6.9
-    no_sample_midpoint: float = 0.88
-    no_sample_per_breadth: float = -4.3
+    no_sample_slope: float = 6.7
+    no_sample_midpoint: float = 0.92
+    no_sample_per_breadth: float = -4.68
 
 
 @dataclasses.dataclass(frozen=True)
@@ -312,7 +317,7 @@ class GroupConfig:
 class LearnerConfig:
     """Everything that a fit depends on besides its data. Raise `version` when the code changes what is fitted."""
 
-    version: int = 4
+    version: int = 5
     whitening: WhiteningConfig = WhiteningConfig()
     zero_shot: ZeroShotConfig = ZeroShotConfig()
     zero_shot_rivals: ZeroShotRivals = ZeroShotRivals()

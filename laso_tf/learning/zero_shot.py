@@ -22,15 +22,18 @@ class Statistics:
     Attributes:
         low, skewness: a low quantile of the sample's scores, and their skewness.
         specificity: the text's mean cosine with the vocabulary. It is lowest for broad words, such as `person`.
-        peak_lead, top_lead, mean_lead: the mean lead on the very best images, on the best, and on all.
+        peak: the name's mean score on its very best images.
+        peak_lead, mean_lead: its mean lead on those, and on all.
+        variance: of the sample's image embeddings.
     """
 
     low: float
     skewness: float
     specificity: float
+    peak: float
     peak_lead: float
-    top_lead: float
     mean_lead: float
+    variance: float
 
 
 def classifier(
@@ -92,22 +95,25 @@ def adapted(
         low=float(np.quantile(scores, calibration.low_quantile)),
         skewness=float(skewness),
         specificity=_specificity(text, vocabulary, calibration),
+        peak=float((points[:peak] @ text).mean()),
         peak_lead=float(leads[:peak].mean()),
-        top_lead=top_lead,
         mean_lead=float(leads[len(top) :].mean()),
+        variance=sample.variance,
     )
     return raw, statistics
 
 
 def midpoint(statistics: Statistics, config: ZeroShotCalibration) -> float:
     """The score at which the label is as likely as not."""
+    breadth = _breadth(statistics.specificity, config)
+    usual_peak = config.usual_peak + config.usual_peak_per_breadth * breadth
     return (
         config.midpoint
         + config.per_low * statistics.low
         + config.per_skewness * np.minimum(statistics.skewness, config.max_skewness)
-        + config.per_breadth * _breadth(statistics.specificity, config)
+        + config.per_breadth * breadth
         + config.per_peak_lead * np.maximum(statistics.peak_lead - config.even_lead, 0)
-        + config.per_top_deficit * np.maximum(config.even_lead - statistics.top_lead, 0)
+        + config.per_peak_deficit * statistics.variance * np.maximum(usual_peak - statistics.peak, 0)
         + config.per_mean_lead * statistics.mean_lead
     )
 

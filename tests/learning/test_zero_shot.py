@@ -43,9 +43,9 @@ def photos(rates, count=600, seed=1):
     return Features(vectors.astype(np.float32), patches.astype(np.float32)), shown
 
 
-def fitted(text, rates, vocabulary=None, others=None):
+def fitted(text, rates, vocabulary=None, others=None, config=CONFIG):
     sample = UnlabelledSample.normalising(photos(rates)[0], CONFIG)
-    prior = zero_shot.classifier(text, sample, CONFIG, vocabulary, others)
+    prior = zero_shot.classifier(text, sample, config, vocabulary, others)
     nothing = sample.features.take(slice(0))
     return learner.fit(TrainingSet(nothing, np.zeros(0, bool), np.zeros(0, str), prior), sample, CONFIG)
 
@@ -64,13 +64,13 @@ def test_rare_and_common_labels_are_tagged_alike(rate):
     assert f1(fitted(THING, [(THING, rate)], VOCABULARY), [(THING, rate)]) > 0.9
 
 
-def test_a_name_that_other_words_outscore_tags_nothing():
-    """The photos show something that several words fit better than the name does."""
-    name = near(THING, 0.55)
-    vocabulary = np.vstack([VOCABULARY, *(near(THING, 0.95, seed) for seed in range(1, 6))])
-    features, _ = photos([(THING, 0.2)], seed=2)
-    assert tags(fitted(name, [(THING, 0.2)], VOCABULARY), features).mean() > 0.1
-    assert not tags(fitted(name, [(THING, 0.2)], vocabulary), features).any()
+def test_a_name_whose_best_images_only_resemble_it_tags_nothing():
+    name, rates = near(THING, 0.55), [(THING, 0.03)]
+    features, _ = photos(rates, seed=2)
+    calibration = dataclasses.replace(CONFIG.zero_shot_calibration, per_peak_deficit=0)
+    unguarded = dataclasses.replace(CONFIG, zero_shot_calibration=calibration)
+    assert tags(fitted(name, rates, VOCABULARY, config=unguarded), features).mean() > 0.02
+    assert not tags(fitted(name, rates, VOCABULARY), features).any()
 
 
 def test_a_label_that_the_sample_lacks_is_still_tagged_where_it_is_plain():
@@ -99,7 +99,7 @@ def test_a_broad_name_needs_a_lower_score():
 
 @pytest.mark.parametrize("rate", [0, 0.02])
 def test_a_rival_takes_its_own_images_from_a_look_alike(rate):
-    rival = near(THING, 0.75)
+    rival = near(THING, 0.8)
     rates = [(THING, rate), (rival, 0.1)]
     features, shown = photos([(THING, 0.05), (rival, 0.1)], seed=2)
     only_rival = shown[:, 1] & ~shown[:, 0]
