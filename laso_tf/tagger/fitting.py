@@ -16,7 +16,7 @@ import scipy.special
 
 from laso_tf import blas, progress
 from laso_tf.backbones.backbone import Backbone
-from laso_tf.backbones.text import TextEncoder, vocabulary_embeddings
+from laso_tf.backbones.text import LabelText, TextEncoder, vocabulary_embeddings
 from laso_tf.data import listing
 from laso_tf.embeddings.store import FeatureStore
 from laso_tf.errors import UserError
@@ -98,6 +98,15 @@ class _Context:
     key: str
 
 
+@dataclasses.dataclass(frozen=True)
+class _Rivals:
+    """Each label's, as ids. They hold for these `relations`, and for any others with the same `names`."""
+
+    relations: Relations
+    names: list[tuple[str, str, LabelText]]
+    by_id: dict[str, list[str]]
+
+
 class Fitter:
     """Fits labels on one backbone. It keeps the sample in memory, so keep it between lessons."""
 
@@ -110,16 +119,42 @@ class Fitter:
         self._texts: dict[str, np.ndarray] = {}
         self._novelties: dict[str, NoveltyDetector] = {}
         self._zero_shot: dict[tuple[str, ...], Classifiers] = {}
-        self._rivals: tuple[Relations, dict[str, list[Label]]] | None = None
+        self._rivals: _Rivals | None = None
 
     def reads_names(self, record: Record) -> bool:
         return self._context(record).name_use != "ignore"
 
     def key(self, record: Record, label: Label) -> str:
         """The `LabelFit.key` that the label has after a `refit`."""
-        unit = record.relations().group_of(label) or [label]
-        stored = record.fit(label.id, arrays=False).key
-        return self._key(record, self._context(record), self._annotations_of(record, unit), stored)
+        return next(self.keys(record, [label]))
+
+    def keys(self, record: Record, labels: Iterable[Label]) -> Iterator[str]:
+        """The `key` of each."""
+        context = self._context(record)
+        for label in labels:
+            unit = record.relations().group_of(label) or [label]
+            stored = record.fit(label.id, arrays=False).key
+            yield self._key(record, context, self._annotations_of(record, unit), stored)
+
+    def preparation(self, record: Record) -> Callable[[], None]:
+        """A function that embeds new texts and chooses all rivals, which is slow, and no longer needs the record.
+
+        The other methods do that too, if it has not been done.
+        """
+        relations, known = record.relations(), self._rivals
+        if (known and known.relations is relations) or not self.reads_names(record):
+            return lambda: None
+        names = [(label.id, label.name, label.text) for label in record.labels()]
+        by_id = known.by_id if known and known.names == names else None
+        missing = self._load_texts(record, record.labels()) if by_id is None else {}
+
+        def prepare() -> None:
+            self._encode(missing)
+            self._rivals = _Rivals(
+                relations, names, self._choose_rivals(relations) if by_id is None else by_id
+            )
+
+        return prepare
 
     def training_set(self, record: Record, label: Label) -> TrainingSet:
         annotations = self._annotations(record, label)
@@ -355,20 +390,22 @@ class Fitter:
 
     def _rivals_of(self, record: Record, context: _Context, label: Label) -> list[Label]:
         """The look-alikes that a label competes with. Its parents and children are none."""
-        relations = record.relations()
         if context.name_use == "ignore":
             return []
-        if not (self._rivals and self._rivals[0] is relations):
-            labels = record.labels()
-            self._embed_texts(record, labels)
-            row_of = {each.id: row for row, each in enumerate(labels)}
-            kin = [[row_of[other.id] for other in relations.kin(each)] for each in labels]
-            chosen = rivals.choose(self._stacked(labels), self._config.zero_shot_rivals, kin)
-            by_id = {
-                each.id: [labels[row] for row in rows] for each, rows in zip(labels, chosen, strict=True)
-            }
-            self._rivals = relations, by_id
-        return self._rivals[1].get(label.id, [])
+        relations = record.relations()
+        if not (self._rivals and self._rivals.relations is relations):
+            self.preparation(record)()
+        assert self._rivals
+        return [
+            relations.by_id[id_] for id_ in self._rivals.by_id.get(label.id, ()) if id_ in relations.by_id
+        ]
+
+    def _choose_rivals(self, relations: Relations) -> dict[str, list[str]]:
+        labels = list(relations.by_id.values())
+        row_of = {each.id: row for row, each in enumerate(labels)}
+        kin = [[row_of[other.id] for other in relations.kin(each)] for each in labels]
+        chosen = rivals.choose(self._stacked(labels), self._config.zero_shot_rivals, kin)
+        return {each.id: [labels[row].id for row in rows] for each, rows in zip(labels, chosen, strict=True)}
 
     def _training_set(
         self,
@@ -411,6 +448,10 @@ class Fitter:
         return np.array([self._text(label) for label in labels], np.float32)
 
     def _embed_texts(self, record: Record, labels: Sequence[Label]) -> None:
+        self._encode(self._load_texts(record, labels))
+
+    def _load_texts(self, record: Record, labels: Sequence[Label]) -> dict[str, LabelText]:
+        """Gives, by key, those that the record has no embedding of."""
         missing = {}
         for label in labels:
             if (key := self._text_key(label)) not in self._texts:
@@ -418,6 +459,9 @@ class Fitter:
                     missing[key] = label.text
                 else:
                     self._texts[key] = stored
+        return missing
+
+    def _encode(self, missing: dict[str, LabelText]) -> None:
         if missing:
             encoder = TextEncoder(self.backbone, self._store)
             self._texts.update(zip(missing, encoder.embed_labels(list(missing.values())), strict=True))
