@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from laso_tf import progress
+from laso_tf import cpus, progress
 from laso_tf.backbones import presets
 from laso_tf.backbones.backbone import Backbone
 from laso_tf.backbones.text_models import TextModel
@@ -18,6 +18,7 @@ from laso_tf.data.refs import digest_of
 from laso_tf.embeddings.store import FeatureStore
 from laso_tf.engines import runtime
 from laso_tf.features import unit
+from laso_tf.networks.siglip_weights import Tower
 
 SIGLIP = Backbone(presets.DEFAULT)
 """The backbone of new taggers and of searches, unless another is asked for."""
@@ -56,6 +57,9 @@ class TextEncoder:
 
     def build(self) -> Any:
         return self.model.build()
+
+    def tower(self) -> Tower | None:
+        return self.model.tower()
 
     def embed_labels(self, labels: Sequence[tuple[Any, ...]]) -> list[np.ndarray]:
         """The unit embedding of each `LabelText`, or of a tuple of its first fields.
@@ -157,5 +161,5 @@ def _centre(model: TextModel) -> np.ndarray:
 
 def _run(engine: runtime.Engine, inputs: np.ndarray) -> np.ndarray:
     batches = [inputs[at : at + engine.batch_size] for at in range(0, len(inputs), engine.batch_size)]
-    with ThreadPoolExecutor(runtime.cores()) as pool:
+    with ThreadPoolExecutor(cpus.count()) as pool:
         return np.concatenate([outputs["vector"] for outputs in pool.map(engine, batches)])
