@@ -10,9 +10,12 @@ from absl import flags
 from laso_tf import cli
 from laso_tf.tfrecords import reading_flags
 
-_LABELS = flags.DEFINE_multi_string("name", [], "A label, in any language. Repeat it for several.")
+_LABELS = flags.DEFINE_multi_string("name", [], "A label. Repeat it for several.")
 _KEYWORDS = flags.DEFINE_string(
     "keywords", None, "A keyword list: Lightroom's export, `A|B` lines, or a name on each line."
+)
+_LANGUAGE = flags.DEFINE_string(
+    "language", None, "Of the tagger's names: en (the default), de, fr, es, it, pt, ja or zh. It is kept."
 )
 _DESCRIPTIONS = flags.DEFINE_multi_string("description", [], "What each --name looks like, in their order.")
 _SYNONYMS = flags.DEFINE_multi_string(
@@ -92,6 +95,7 @@ def main() -> None:
         _EXAMPLES.value,
         name=dict(zip(labels, descriptions, strict=True)) if descriptions else labels,
         keywords=_KEYWORDS.value,
+        language=_LANGUAGE.value,
         unlabelled=_UNLABELLED.value,
         output=_OUTPUT.value,
         origin=_ORIGIN.value,
@@ -118,7 +122,7 @@ def _preview() -> None:
     from laso_tf.tagger.tagger import Tagger
     from laso_tf.tagging.sidecars import learning
 
-    others = (_LABELS, _KEYWORDS, _EXAMPLES, _UNLABELLED, _RUN, _SUBTRACT, _NAMES, _BACKBONE)
+    others = (_LABELS, _KEYWORDS, _LANGUAGE, _EXAMPLES, _UNLABELLED, _RUN, _SUBTRACT, _NAMES, _BACKBONE)
     if not _SIDECARS.value or any(flag.value for flag in others):
         raise UserError("--dry_run lists what --sidecars would learn. Give it --sidecars and --output alone.")
     tagger = Tagger.open(_OUTPUT.value, store=_open_store())

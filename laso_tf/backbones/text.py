@@ -14,6 +14,7 @@ from laso_tf import cpus, progress
 from laso_tf.backbones import presets
 from laso_tf.backbones.backbone import Backbone
 from laso_tf.backbones.text_models import TextModel
+from laso_tf.backbones.word_lists import ENGLISH, languages, listed
 from laso_tf.data.refs import digest_of
 from laso_tf.embeddings.store import FeatureStore
 from laso_tf.engines import runtime
@@ -22,11 +23,14 @@ from laso_tf.networks.siglip_weights import Tower
 
 SIGLIP = Backbone(presets.DEFAULT)
 """The backbone of new taggers and of searches, unless another is asked for."""
-ENGLISH = "en"
-_TEMPLATES = ("{}", "a photo of a {}.", "there is a {} in the scene.")
 _SAME_SENSE = 0.9  # The cosine from which a leaf means the same with and without its parents.
 _CONTEXT_GAIN = 3.0  # The parents' weight, for each unit of cosine below that.
 _MAX_CONTEXT_WEIGHT = 0.85
+# A foreign name's cosine with an English word, as a share of that of a true translation, at which the word
+# starts to count, and at which it has its full weight.
+_TRANSLATION_RAMP = (0.8, 0.9)
+_TRANSLATION_WEIGHT = 0.85
+_MIN_NEAR_COSINE = 0.4
 _CHUNK = 32
 
 
@@ -67,26 +71,70 @@ class TextEncoder:
         It is a prompt ensemble, centred on the mean of everyday words, so it depends on no other label. A name
         such as `Sports|Bat` is read as its leaf, moved towards `sports bat` as far as the two differ in meaning.
         """
-        ensembles = [
-            (
-                prompts(name, description),
-                [] if description else _prompts_in_context(name),
-                *map(prompts, synonyms),
-            )
-            for name, description, synonyms, _ in (LabelText(*label) for label in labels)
+        texts = [LabelText(*label) for label in labels]
+        embeddings: dict[LabelText, np.ndarray] = {}
+        for language in {text.language for text in texts}:
+            own = [text for text in texts if text.language == language]
+            embeddings.update(zip(own, self._embed_in(language, own), strict=True))
+        return [embeddings[text] for text in texts]
+
+    def _embed_in(self, language: str, texts: Sequence[LabelText]) -> list[np.ndarray]:
+        subjects = [
+            subject for text in texts for subject in [text[:2], *((synonym, "") for synonym in text.synonyms)]
         ]
-        vectors = iter(self.encode([prompt for label in ensembles for group in label for prompt in group]))
+        ensembles = [prompts(name, description, language) for name, description in subjects]
+        contexts = {
+            text: found
+            for text in texts
+            if not text.description and (found := _prompts_in_context(text.name, language))
+        }
+        centre, typical_cosine = self._centre_of(language)
+        centred = unit(self._ensembles([*ensembles, *contexts.values()]) - centre)
+        plain = centred[: len(ensembles)]
+        in_context = dict(zip(contexts, centred[len(ensembles) :], strict=True))
+        translated = plain if language == ENGLISH else self._towards_english(plain, typical_cosine)
 
-        def centred(group: list[str]) -> np.ndarray:
-            return unit(unit(np.mean([next(vectors) for _ in group], axis=0)) - _centre(self.model))
-
-        embeddings = []
-        for own, in_context, *synonyms in ensembles:
-            embedding = centred(own)
-            if in_context:
-                embedding = _disambiguated(embedding, centred(in_context), self.model)
-            embeddings.append(unit(embedding + sum(map(centred, synonyms))) if synonyms else embedding)
+        embeddings, row = [], 0
+        for text in texts:
+            embedding, *synonyms = translated[row : row + 1 + len(text.synonyms)]
+            if text in in_context:
+                embedding = unit(embedding + _change_of_sense(plain[row], in_context[text], self.model))
+            embeddings.append(unit(embedding + sum(synonyms)) if synonyms else embedding)
+            row += 1 + len(synonyms)
         return embeddings
+
+    def _ensembles(self, groups: Sequence[Sequence[str]]) -> np.ndarray:
+        """(groups, d): the unit mean of each group of prompts."""
+        vectors = iter(self.encode([prompt for group in groups for prompt in group]))
+        return np.array([unit(np.mean([next(vectors) for _ in group], axis=0)) for group in groups])
+
+    def _centre_of(self, language: str) -> tuple[np.ndarray, float]:
+        """The mean of everyday words in a language, and the typical cosine of a word with its English translation.
+
+        It is the English mean, plus the mean difference of a few translated words, so it needs no stored embeddings.
+        """
+        english_centre = _centre(self.model)
+        if language == ENGLISH:
+            return english_centre, 1.0
+        own, english = (
+            self._ensembles([prompts(word, language=code) for word in languages()[code].words])
+            for code in (language, ENGLISH)
+        )
+        centre = english_centre + (own - english).mean(axis=0)
+        return centre, float(np.median(np.vecdot(unit(own - centre), unit(english - english_centre))))
+
+    def _towards_english(self, embeddings: np.ndarray, typical_cosine: float) -> np.ndarray:
+        """Moves each to its nearest English word, if that is as near as a translation would be.
+
+        The thresholds are calibrated on English names, which score higher. A rarer word or a phrase, such as
+        `rotes Auto`, is too far from any one word, and stays as it is.
+        """
+        words, vocabulary = _vocabulary_words(), _vocabulary(self.model)
+        nearest = [words[(vocabulary @ embedding).argmax()] for embedding in embeddings]
+        english = np.array(self._embed_in(ENGLISH, [LabelText(word) for word in nearest]))
+        closeness = np.vecdot(embeddings, english) / max(typical_cosine, _MIN_NEAR_COSINE)
+        weights = np.interp(closeness, _TRANSLATION_RAMP, (0, _TRANSLATION_WEIGHT)).astype(np.float32)
+        return unit(embeddings + weights[:, None] * (english - embeddings))
 
     def encode(self, texts: Sequence[str]) -> np.ndarray:
         """(texts, d) float32. Case does not count, nor does anything past the tower's context length."""
@@ -108,11 +156,11 @@ class TextEncoder:
         return np.array([found[digests[text]]["vector"][0] for text in plain], np.float32)
 
 
-def prompts(name: str, description: str = "") -> list[str]:
+def prompts(name: str, description: str = "", language: str = ENGLISH) -> list[str]:
     """`Wearing_Hat` and `wearingHat` are read as `wearing hat`, and `Animals|Cow` as `cow`."""
     leaf = _levels(name)[-1]
     subjects = [description, f"{leaf}, {description}"] if description else [leaf]
-    return [template.format(subject) for subject in subjects for template in _TEMPLATES]
+    return [template.format(subject) for subject in subjects for template in languages()[language].templates]
 
 
 def _levels(name: str) -> list[str]:
@@ -121,26 +169,35 @@ def _levels(name: str) -> list[str]:
     return [level.strip() for level in name.split("|") if level.strip()] or [name]
 
 
-def _prompts_in_context(name: str) -> list[str]:
+def _prompts_in_context(name: str, language: str) -> list[str]:
     """The leaf after its nearest parents, except those that it repeats, as in `Apple|Gala apple`.
 
     The parents take turns in the templates, so a deep path costs no more than a short one.
     """
     *parents, leaf = _levels(name)
     new = [parent for parent in parents if f" {parent.lower()} " not in f" {leaf.lower()} "]
-    turns = zip(_TEMPLATES, itertools.cycle(reversed(new)))
+    turns = zip(languages()[language].templates, itertools.cycle(reversed(new)))
     return [template.format(f"{parent} {leaf}") for template, parent in turns]
 
 
-def _disambiguated(leaf: np.ndarray, in_context: np.ndarray, model: TextModel) -> np.ndarray:
+def _change_of_sense(leaf: np.ndarray, in_context: np.ndarray, model: TextModel) -> np.ndarray:
     """A phrase is a worse prompt than a plain word, so it counts only as far as it changes the word's sense.
 
     Any phrase also lies nearer to the vocabulary's mean, which would calibrate it as a rarer name. That is left out.
     """
     weight = np.clip(_CONTEXT_GAIN * (_SAME_SENSE - leaf @ in_context), 0, _MAX_CONTEXT_WEIGHT)
     change = in_context - leaf
-    axis = unit(_vocabulary(model).mean(axis=0))
-    return unit(leaf + weight * (change - (change @ axis) * axis))
+    axis = _vocabulary_axis(model)
+    return weight * (change - (change @ axis) * axis)
+
+
+def nearest_words(backbone: Backbone, embedding: np.ndarray, text: LabelText, count: int = 2) -> list[str]:
+    """How a label's text was understood: the English words that lie nearest, other than an English name itself."""
+    cosines = vocabulary_embeddings(backbone) @ embedding
+    itself = _levels(text.name)[-1].lower() if text.language == ENGLISH else ""
+    best = sorted(np.argpartition(-cosines, count)[: count + 1], key=lambda row: -cosines[row])
+    words = [_vocabulary_words()[row] for row in best if cosines[row] >= _MIN_NEAR_COSINE]
+    return [word for word in words if word != itself][:count]
 
 
 def vocabulary_embeddings(backbone: Backbone) -> np.ndarray:
@@ -152,6 +209,16 @@ def vocabulary_embeddings(backbone: Backbone) -> np.ndarray:
 @functools.cache
 def _vocabulary(model: TextModel) -> np.ndarray:
     return unit(unit(model.word_embeddings("vocabulary")) - _centre(model))
+
+
+@functools.cache
+def _vocabulary_axis(model: TextModel) -> np.ndarray:
+    return unit(_vocabulary(model).mean(axis=0))
+
+
+@functools.cache
+def _vocabulary_words() -> list[str]:
+    return list(listed())
 
 
 @functools.cache

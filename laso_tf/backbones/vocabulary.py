@@ -16,6 +16,7 @@ import scipy.special
 from laso_tf.backbones import text
 from laso_tf.backbones.backbone import Backbone
 from laso_tf.backbones.text_models import WORDS, TextModel, WordScoring
+from laso_tf.backbones.word_lists import listed
 from laso_tf.features import Features, unit
 
 _WORDS_IN_A_MIX = 20
@@ -83,12 +84,6 @@ def words_for(label: str, kinds: bool) -> set[str]:
 def _synonyms() -> dict[str, dict[str, str]]:
     lines = WORDS.joinpath("synonyms.txt").read_text("utf-8").splitlines()
     return {row["label"]: row for row in csv.DictReader(lines, delimiter="\t")}
-
-
-def listed() -> dict[str, float]:
-    """Each word, with its topic's penalty."""
-    lines = (line.split(": ") for line in WORDS.joinpath("vocabulary.txt").read_text("utf-8").splitlines())
-    return {word: float(head.split()[0]) for head, words in lines for word in words.split(", ")}
 
 
 def of(backbone: Backbone) -> Vocabulary | None:

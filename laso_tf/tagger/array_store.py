@@ -134,6 +134,7 @@ class ArrayStore:
             suspects=suspects,
             is_member=facts["is_member"],
             rivals=tuple(facts["rivals"]),
+            nearest_words=tuple(facts.get("nearest_words", ())),
             confusions={self._current(key): other for key, other in facts["confusions"].items()},
         )
         if not arrays:
@@ -159,6 +160,7 @@ class ArrayStore:
             "suspects": {self.stable_key(digest): each for digest, each in fit.suspects.items()},
             "is_member": fit.is_member,
             "rivals": list(fit.rivals),
+            "nearest_words": list(fit.nearest_words),
             "confusions": {self.stable_key(digest): other for digest, other in fit.confusions.items()},
         }
         arrays = model.flattened({name: getattr(fit, name) for name in _PARTS_OF_A_FIT})

@@ -9,7 +9,8 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import numpy as np
 
-from laso_tf.backbones.text import ENGLISH, LabelText
+from laso_tf.backbones.text import LabelText
+from laso_tf.backbones.word_lists import ENGLISH
 from laso_tf.data import listing
 from laso_tf.errors import UserError
 from laso_tf.learning.annotations import Origin, Quality
@@ -145,6 +146,7 @@ class LabelFit:
         confusions: a member's examples that cross-validation gives to another, by digest, with that one's id.
         gate, novelty: a member's part of `learning.model.Group`. Only one member holds the group's detector.
         rivals: the words of the labels that a free one competes with.
+        nearest_words: the English words nearest to its text, which show how that was understood.
     """
 
     key: str = ""
@@ -159,6 +161,7 @@ class LabelFit:
     gate: Classifiers | None = None
     novelty: NoveltyDetector | None = None
     rivals: Sequence[str] = ()
+    nearest_words: Sequence[str] = ()
 
 
 def clean_name(text: str) -> str:

@@ -9,7 +9,8 @@ from collections.abc import Callable, Mapping, Sequence
 
 from laso_tf.backbones.backbone import Backbone
 from laso_tf.backbones.extractor import Extractor, Found
-from laso_tf.backbones.text import ENGLISH, LabelText, TextEncoder
+from laso_tf.backbones.text import LabelText, TextEncoder
+from laso_tf.backbones.word_lists import ENGLISH
 from laso_tf.data import listing, sources
 from laso_tf.data.refs import ImageRef
 from laso_tf.data.sources import Images

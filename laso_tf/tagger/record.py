@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from laso_tf.backbones.text import ENGLISH
+from laso_tf.backbones.word_lists import ENGLISH
 from laso_tf.errors import UserError
 from laso_tf.learning import decisions
 from laso_tf.learning.annotations import Origin

@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from laso_tf.backbones import word_lists
 from laso_tf.backbones.backbone import Backbone, agreed, pretrained
 from laso_tf.backbones.extractor import Extractor
 from laso_tf.backbones.text import SIGLIP
@@ -279,6 +280,7 @@ class Tagger:
         *,
         name: teaching.Names = (),
         keywords: keyword_list.Keywords | None = None,
+        language: str | None = None,
         unlabelled: Images | None = None,
         origin: str | None = None,
         corrections: ByLabel | None = None,
@@ -298,6 +300,7 @@ class Tagger:
                 its images, or to `{image: True | False | None}` for yes, no, and withdrawing an answer.
             name: a label, several, or a mapping from each to a description of what it looks like.
             keywords: a keyword list, as a file or as its lines: Lightroom's export, `A|B` lines, or plain names.
+            language: of all the tagger's names and descriptions, such as `de`. It is kept for later lessons.
             unlabelled: images like those to be tagged. They join the tagger's own.
             origin: how the examples were chosen: `picked`, `asked` or `corrected`. By default lists are picked,
                 and the learner infers the origin of single answers.
@@ -315,6 +318,7 @@ class Tagger:
             raise UserError(f"names={names!r} is not one of {', '.join(NAME_USES)}.")
         if origin not in (None, *_ORIGINS):
             raise UserError(f"origin={origin!r} is not one of {', '.join(_ORIGINS)}.")
+        language = None if language is None else word_lists.language_code(language)
         described = teaching.descriptions(name)
         listed = keyword_list.KeywordList()
         if keywords is not None:
@@ -348,7 +352,9 @@ class Tagger:
                 record.set_strictness(strictness)
 
         backbone = pretrained(backbone) if backbone else None
-        self._teach(Lesson(table, described, listed.keywords, unlabelled, backbone, names, None, configure))
+        self._teach(
+            Lesson(table, described, listed.keywords, unlabelled, backbone, names, language, configure)
+        )
         self.changes += listed.notes
         if table.looks_exclusive and not any(self[label].label.group for label in table.labels):
             self.changes.append(
