@@ -8,6 +8,9 @@ import numpy as np
 from laso_tf.features import Features
 from laso_tf.learning.classifiers import Classifiers
 
+SUSPECT_FROM = 0.3
+"""The probability of a label error from which an annotation is reported."""
+
 
 class Origin(enum.StrEnum):
     """How an annotated image was selected. The learner corrects for that selection bias."""

@@ -7,8 +7,6 @@ and each is cached under a key that covers its inputs.
 
 import dataclasses
 import functools
-import hashlib
-import json
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
 import numpy as np
@@ -16,24 +14,24 @@ import scipy.special
 
 from laso_tf import blas, progress
 from laso_tf.backbones.backbone import Backbone
-from laso_tf.backbones.text import LabelText, TextEncoder, vocabulary_embeddings
+from laso_tf.backbones.text import vocabulary_embeddings
 from laso_tf.data import listing
 from laso_tf.embeddings.store import FeatureStore
 from laso_tf.errors import UserError
 from laso_tf.features import Features
-from laso_tf.learning import learner, rivals, zero_shot
-from laso_tf.learning.annotations import Fit, Origin, TrainingSet
+from laso_tf.learning import learner, zero_shot
+from laso_tf.learning.annotations import SUSPECT_FROM, Fit, Origin, TrainingSet
 from laso_tf.learning.classifiers import Classifiers
 from laso_tf.learning.config import LearnerConfig
 from laso_tf.learning.novelty import NoveltyDetector
 from laso_tf.learning.sample import UnlabelledSample
 from laso_tf.tagger import group_fitting
-from laso_tf.tagger.group_fitting import GroupTask
-from laso_tf.tagger.labels import Annotation, Answer, Label, LabelFit
+from laso_tf.tagger.group_fitting import GroupNames, GroupTask
+from laso_tf.tagger.label_texts import LabelTexts, json_digest
+from laso_tf.tagger.labels import Annotation, Label, LabelFit
 from laso_tf.tagger.record import Record, features_key
-from laso_tf.tagger.relations import Relations
+from laso_tf.tagger.training_sets import training_set
 
-_SUSPECT_FROM = 0.3  # The probability of a label error from which an annotation is reported.
 _UNFAMILIAR_EXAMPLES = 0.25
 
 
@@ -98,28 +96,17 @@ class _Context:
     key: str
 
 
-@dataclasses.dataclass(frozen=True)
-class _Rivals:
-    """Each label's, as ids. They hold for these `relations`, and for any others with the same `names`."""
-
-    relations: Relations
-    names: list[tuple[str, str, LabelText]]
-    by_id: dict[str, list[str]]
-
-
 class Fitter:
     """Fits labels on one backbone. It keeps the sample in memory, so keep it between lessons."""
 
     def __init__(self, backbone: Backbone, store: FeatureStore) -> None:
         self.backbone = backbone
-        self._store = store
         self._config = backbone.preset.learner
-        self._config_key = _digest([backbone.version, self._config.fingerprint])[:8]
+        self._config_key = json_digest([backbone.version, self._config.fingerprint])[:8]
         self._samples: dict[str, UnlabelledSample] = {}
-        self._texts: dict[str, np.ndarray] = {}
+        self._texts = LabelTexts(backbone, store)
         self._novelties: dict[str, NoveltyDetector] = {}
         self._zero_shot: dict[tuple[str, ...], Classifiers] = {}
-        self._rivals: _Rivals | None = None
 
     def reads_names(self, record: Record) -> bool:
         return self._context(record).name_use != "ignore"
@@ -141,20 +128,7 @@ class Fitter:
 
         The other methods do that too, if it has not been done.
         """
-        relations, known = record.relations(), self._rivals
-        if (known and known.relations is relations) or not self.reads_names(record):
-            return lambda: None
-        names = [(label.id, label.name, label.text) for label in record.labels()]
-        by_id = known.by_id if known and known.names == names else None
-        missing = self._load_texts(record, record.labels()) if by_id is None else {}
-
-        def prepare() -> None:
-            self._encode(missing)
-            self._rivals = _Rivals(
-                relations, names, self._choose_rivals(relations) if by_id is None else by_id
-            )
-
-        return prepare
+        return self._texts.preparation(record) if self.reads_names(record) else lambda: None
 
     def training_set(self, record: Record, label: Label) -> TrainingSet:
         annotations = self._annotations(record, label)
@@ -199,8 +173,7 @@ class Fitter:
         if not stale:
             return
         self._require_text_tower(record, [label for _, annotations in stale for label in annotations])
-        if context.name_use != "ignore":
-            self._embed_texts(record, [label for _, annotations in stale for label in annotations])
+        self.preparation(record)()
         digests = dict.fromkeys(d for _, annotations in stale for own in annotations.values() for d in own)
         row_of = {digest: row for row, digest in enumerate(digests)}
         loaded = record.features(key_of(self.backbone), list(digests))
@@ -218,11 +191,8 @@ class Fitter:
                     yield label, functools.partial(_member_fit, job, label.id)
 
     def save(self, record: Record, label: Label, fit: LabelFit) -> None:
-        """The text embedding is kept too, so that a refit is the same under any engine, and needs no text tower."""
         record.put_fit(label.id, fit)
-        key = self._text_key(label)
-        if key in self._texts and record.text_embedding(key) is None:
-            record.put_text_embedding(key, self._texts[key])
+        self._texts.save(record, label)
 
     def _require_text_tower(self, record: Record, labels: Sequence[Label]) -> None:
         """A refit must not silently drop what a label has from its name, through another backbone's text tower."""
@@ -253,13 +223,13 @@ class Fitter:
         others = self._rivals_of(record, context, label)
         plain = None
         if data.zero_shot:
-            plain = zero_shot_classifier(self._text(label), self.backbone, None, self._stacked(others))
+            plain = self._zero_shot_classifier(label, others, None)
 
         def job() -> LabelFit:
             with blas.one_thread():
                 fit = learner.fit(data, sample, self._config)
             errors = zip(annotations, fit.error_probabilities.tolist(), strict=True)
-            suspects = {digest: round(error, 3) for digest, error in errors if error > _SUSPECT_FROM}
+            suspects = {digest: round(error, 3) for digest, error in errors if error > SUSPECT_FROM}
             fallback = fallback_classifier(fit, data, plain, novelty, self._config)
             return LabelFit(
                 key,
@@ -282,51 +252,36 @@ class Fitter:
         annotations: dict[Label, dict[str, Annotation]],
         features: Callable[[Iterable[str]], Features],
     ) -> Callable[[], dict[str, LabelFit]]:
-        sample = self._sample(record, context)
+        members = list(annotations)
         digests = sorted(set[str]().union(*annotations.values()), key=record.stable_key)
         task = GroupTask(
             key,
-            [label.id for label in annotations],
+            [label.id for label in members],
             list(annotations.values()),
             digests,
             features(digests),
             context.sample,
-            sample.features if sample else None,
-            None if context.name_use == "ignore" else self._group_names(list(annotations)),
-            trust_names=context.name_use == "trust",
+            self._sample(record, context),
+            or_none=any(label.or_none for label in members),
         )
-        classed = {d for own in annotations.values() for d, each in own.items() if each.answer == Answer.YES}
-        gate_data, one_vs_rest_data = [], []
-        if any(label.or_none for label in annotations):
-            for label, own in annotations.items():
-                kept = group_fitting.gate_annotations(own, classed)
-                gate_data.append(self._training_set(record, label, context, kept, features(kept), others=[]))
-        if all(any(each.answer == Answer.YES for each in own.values()) for own in annotations.values()):
-            examples = [digest for digest in digests if digest in classed]
-            for label, own in annotations.items():
-                kept = group_fitting.one_vs_rest_annotations(own, examples, self._config)
-                # The features are taken when they are needed, since each set repeats the others' images.
-                one_vs_rest_data.append(
-                    (kept, self._training_set(record, label, context, kept, features([])))
-                )
+        if context.name_use != "ignore":
+            names = GroupNames(
+                self._texts.embeddings(members),
+                [self._from_name(record, context, label, []) for label in members if task.or_none],
+                [
+                    self._from_name(record, context, label, self._texts.rivals(record, label))
+                    for label in members
+                    if task.has_examples_of_all
+                ],
+                are_trusted=context.name_use == "trust",
+            )
+            task = dataclasses.replace(task, names=names)
 
         def job() -> dict[str, LabelFit]:
             with blas.one_thread():
-                fits = [learner.fit(data, sample, self._config) for data in gate_data]
-                gates = [fit.classifier.scaled(1, -scipy.special.logit(fit.threshold)) for fit in fits]
-                one_vs_rest = [
-                    learner.fit(
-                        dataclasses.replace(data, features=features(kept)), sample, self._config
-                    ).classifier
-                    for kept, data in one_vs_rest_data
-                ]
-                return group_fitting.fit(task, gates or None, one_vs_rest, self._config)
+                return group_fitting.fit(task, self._config)
 
         return job
-
-    def _group_names(self, members: Sequence[Label]) -> Classifiers:
-        texts = self._stacked(members).T
-        return Classifiers(texts, texts, np.zeros(len(members), np.float32))
 
     def _novelty(self, record: Record, context: _Context) -> NoveltyDetector | None:
         if context.sample and context.key not in self._novelties:
@@ -339,7 +294,7 @@ class Fitter:
         sample = record.training_sample()
         name_use = record.name_use if self.backbone.reads_text else "ignore"
         # Stored fits and precision checks hold this key, so its parts, even the empty one, must not change.
-        key = _digest([self.backbone.identity, [*map(record.stable_key, sample)], [], name_use])
+        key = json_digest([self.backbone.identity, [*map(record.stable_key, sample)], [], name_use])
         return _Context(sample, name_use, key)
 
     def _annotations(self, record: Record, label: Label, implied: bool = True) -> dict[str, Annotation]:
@@ -380,32 +335,16 @@ class Fitter:
             if len(annotations) > 1:
                 parts += [label.id, label.or_none]
         data, _, rest = keeping.partition("-")
-        if data == _digest(parts) and not rest.startswith(self._config_key):
+        if data == json_digest(parts) and not rest.startswith(self._config_key):
             return keeping
         related = []
         for label in annotations:
             related += sorted(child.id for child in record.relations().descendants.get(label.id, ()))
-            related += map(self._text_key, self._rivals_of(record, context, label))
-        return "-".join([_digest(parts), self._config_key, *([_digest(related)] if related else [])])
+            related += map(self._texts.key, self._rivals_of(record, context, label))
+        return "-".join([json_digest(parts), self._config_key, *([json_digest(related)] if related else [])])
 
     def _rivals_of(self, record: Record, context: _Context, label: Label) -> list[Label]:
-        """The look-alikes that a label competes with. Its parents and children are none."""
-        if context.name_use == "ignore":
-            return []
-        relations = record.relations()
-        if not (self._rivals and self._rivals.relations is relations):
-            self.preparation(record)()
-        assert self._rivals
-        return [
-            relations.by_id[id_] for id_ in self._rivals.by_id.get(label.id, ()) if id_ in relations.by_id
-        ]
-
-    def _choose_rivals(self, relations: Relations) -> dict[str, list[str]]:
-        labels = list(relations.by_id.values())
-        row_of = {each.id: row for row, each in enumerate(labels)}
-        kin = [[row_of[other.id] for other in relations.kin(each)] for each in labels]
-        chosen = rivals.choose(self._stacked(labels), self._config.zero_shot_rivals, kin)
-        return {each.id: [labels[row].id for row in rows] for each, rows in zip(labels, chosen, strict=True)}
+        return [] if context.name_use == "ignore" else self._texts.rivals(record, label)
 
     def _training_set(
         self,
@@ -414,60 +353,27 @@ class Fitter:
         context: _Context,
         annotations: dict[str, Annotation],
         features: Features,
-        others: Sequence[Label] | None = None,
     ) -> TrainingSet:
-        """`others` stand in for the label's rivals."""
-        others = self._rivals_of(record, context, label) if others is None else others
-        return TrainingSet(
-            features,
-            positive=np.array([each.answer == Answer.YES for each in annotations.values()], bool),
-            origins=np.array([each.origin for each in annotations.values()], str),
-            zero_shot=None
-            if context.name_use == "ignore"
-            else self._from_name(record, label, context, others),
-            trust_zero_shot=context.name_use == "trust",
-        )
+        if context.name_use == "ignore":
+            return training_set(annotations, features)
+        from_name = self._from_name(record, context, label, self._texts.rivals(record, label))
+        return training_set(annotations, features, from_name, context.name_use == "trust")
 
     def _from_name(
-        self, record: Record, label: Label, context: _Context, others: Sequence[Label]
+        self, record: Record, context: _Context, label: Label, others: Sequence[Label]
     ) -> Classifiers:
-        key = context.key, *map(self._text_key, [label, *others])
+        """The label's zero-shot classifier against these rivals, adapted to the sample."""
+        key = context.key, *map(self._texts.key, [label, *others])
         if key not in self._zero_shot:
-            self._embed_texts(record, [label])
-            sample = self._sample(record, context)
-            with blas.one_thread():
-                self._zero_shot[key] = zero_shot_classifier(
-                    self._text(label), self.backbone, sample, self._stacked(others)
-                )
+            self._zero_shot[key] = self._zero_shot_classifier(label, others, self._sample(record, context))
         return self._zero_shot[key]
 
-    def _text(self, label: Label) -> np.ndarray:
-        return self._texts[self._text_key(label)]
-
-    def _stacked(self, labels: Sequence[Label]) -> np.ndarray:
-        return np.array([self._text(label) for label in labels], np.float32)
-
-    def _embed_texts(self, record: Record, labels: Sequence[Label]) -> None:
-        self._encode(self._load_texts(record, labels))
-
-    def _load_texts(self, record: Record, labels: Sequence[Label]) -> dict[str, LabelText]:
-        """Gives, by key, those that the record has no embedding of."""
-        missing = {}
-        for label in labels:
-            if (key := self._text_key(label)) not in self._texts:
-                if (stored := record.text_embedding(key)) is None:
-                    missing[key] = label.text
-                else:
-                    self._texts[key] = stored
-        return missing
-
-    def _encode(self, missing: dict[str, LabelText]) -> None:
-        if missing:
-            encoder = TextEncoder(self.backbone, self._store)
-            self._texts.update(zip(missing, encoder.embed_labels(list(missing.values())), strict=True))
-
-    def _text_key(self, label: Label) -> str:
-        return _digest([key_of(self.backbone), label.text])
+    def _zero_shot_classifier(
+        self, label: Label, others: Sequence[Label], sample: UnlabelledSample | None
+    ) -> Classifiers:
+        texts = self._texts.embeddings([label, *others])
+        with blas.one_thread():
+            return zero_shot_classifier(texts[0], self.backbone, sample, texts[1:])
 
     def _sample(self, record: Record, context: _Context) -> UnlabelledSample | None:
         if context.sample and context.key not in self._samples:
@@ -479,7 +385,3 @@ class Fitter:
 
 def _member_fit(job: Callable[[], dict[str, LabelFit]], id_: str) -> LabelFit:
     return job()[id_]
-
-
-def _digest(value: object) -> str:
-    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:24]

@@ -1,24 +1,47 @@
 """Turns a group's annotations into the arrays that `learning.groups` fits, and its result into each member's fit."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+import functools
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
+import scipy.special
 
 from laso_tf.features import Features, unit
-from laso_tf.learning import decisions, groups
-from laso_tf.learning.annotations import Origin, Quality
+from laso_tf.learning import decisions, groups, learner
+from laso_tf.learning.annotations import SUSPECT_FROM, Fit, Origin, Quality
 from laso_tf.learning.classifiers import Classifiers
 from laso_tf.learning.config import LearnerConfig
 from laso_tf.learning.model import Group, Model
 from laso_tf.learning.novelty import NoveltyDetector
-from laso_tf.learning.sample import MIN_SAMPLE
+from laso_tf.learning.sample import MIN_SAMPLE, UnlabelledSample
 from laso_tf.tagger.labels import Annotation, Answer, LabelFit
+from laso_tf.tagger.training_sets import training_set
 
 # A member's threshold: the group's best class is tagged, however unsure.
 _ANY_SCORE = 10**-decisions.DECIMALS
-_SUSPECT_FROM = 0.5
 _TYPICAL_IMAGES = 200
+
+
+@dataclasses.dataclass(frozen=True)
+class GroupNames:
+    """What the members' names give. Each list has a zero-shot classifier for each member, or is empty if unused.
+
+    Attributes:
+        texts: (members, d) text embeddings.
+        for_gates: without rivals, for a group of which an image may have none.
+        for_one_vs_rest: with rivals, for a group that has examples of every member.
+    """
+
+    texts: np.ndarray
+    for_gates: Sequence[Classifiers]
+    for_one_vs_rest: Sequence[Classifiers]
+    are_trusted: bool
+
+    @property
+    def cosines(self) -> Classifiers:
+        return Classifiers(self.texts.T, self.texts.T, np.zeros(len(self.texts), np.float32))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,7 +52,7 @@ class GroupTask:
         ids, annotations: for each member.
         digests, features: of the annotated images.
         sample_digests, sample: the unlabelled images, which may include annotated ones.
-        names: a column of uncalibrated name scores for each member, if names count.
+        names: None if they do not count.
     """
 
     key: str
@@ -38,26 +61,34 @@ class GroupTask:
     digests: Sequence[str]
     features: Features
     sample_digests: Sequence[str]
-    sample: Features | None
-    names: Classifiers | None
-    trust_names: bool
+    sample: UnlabelledSample | None
+    or_none: bool = False
+    names: GroupNames | None = None
+
+    @functools.cached_property
+    def positives(self) -> list[set[str]]:
+        """Each member's, as digests."""
+        return [{d for d, each in own.items() if each.answer == Answer.YES} for own in self.annotations]
+
+    @property
+    def has_examples_of_all(self) -> bool:
+        return all(self.positives)
+
+    @functools.cached_property
+    def row_of(self) -> dict[str, int]:
+        return {digest: row for row, digest in enumerate(self.digests)}
 
 
-def fit(
-    task: GroupTask,
-    gates: Sequence[Classifiers] | None,
-    one_vs_rest: Sequence[Classifiers],
-    config: LearnerConfig,
-) -> dict[str, LabelFit]:
-    """By id. With `gates`, an image may have no member, and only those that pass a gate are learned from.
-
-    `one_vs_rest` has each member's classifier as a free label, or is empty.
-    """
+def fit(task: GroupTask, config: LearnerConfig) -> dict[str, LabelFit]:
+    """By id. If an image may have no member, only the images that pass a member's gate are learned from."""
     classes, ruled_out = _targets(task)
     is_example = classes != groups.UNKNOWN
     if not (task.names or is_example.any()):
         return {id_: LabelFit(task.key, sample_scores=np.zeros(len(task.sample_digests))) for id_ in task.ids}
+    gates = _gates(task, config) if task.or_none else None
     all_gates = Classifiers.concatenate(gates) if gates else None
+    names = task.names.cosines if task.names else None
+    sample = task.sample.features if task.sample else None
 
     # Examples come first, then images with only noes, and then the unlabelled ones.
     example_rows = np.flatnonzero(is_example)
@@ -67,46 +98,46 @@ def fit(
     if len(set(classes[is_example])) == len(task.ids) and len(examples) >= MIN_SAMPLE:
         example_novelty = NoveltyDetector.fit(examples, config.novelty)
     sample_rows = _members_of_sample(task, all_gates, example_novelty)
-    parts = [(task.features, rows), *([(task.sample, sample_rows)] if task.sample else [])]
+    parts = [(task.features, rows), *([(sample, sample_rows)] if sample else [])]
     parts = [(features, chosen) for features, chosen in parts if len(chosen)]
 
     count = len(task.ids)
     if parts:
         vectors = np.vstack([unit(features.vectors[chosen]) for features, chosen in parts])
         scores = np.zeros((len(vectors), count, 2), np.float32)
-        if task.names:
-            scores = np.vstack(
-                [groups.name_scores(task.names, features)[chosen] for features, chosen in parts]
-            )
+        if names:
+            scores = np.vstack([groups.name_scores(names, features)[chosen] for features, chosen in parts])
         added = (0, len(sample_rows))
         data = groups.GroupData(
             vectors,
             np.pad(classes[rows], added, constant_values=groups.UNKNOWN),
             np.pad(ruled_out[rows], (added, (0, 0))),
             scores,
-            task.trust_names,
+            trust_names=bool(task.names and task.names.are_trusted),
         )
         fitted = groups.fit(data, config.groups)
         channels = parts[0][0].patches.shape[2]
     else:
-        assert task.names
-        vectors = np.zeros((0, len(task.names.image_weights)), np.float32)
+        assert names
+        vectors = np.zeros((0, len(names.image_weights)), np.float32)
         fitted = groups.without_images(count, vectors.shape[1], config.groups)
-        channels = len(task.names.region_weights)
-    classifiers = fitted.classifiers(task.names, channels)
-    if one_vs_rest:
-        typical = task.sample if task.sample and len(sample_rows) >= MIN_SAMPLE else task.features
-        rows = sample_rows if typical is task.sample else example_rows
-        pair = classifiers, Classifiers.concatenate(one_vs_rest)
-        classifiers = groups.ensemble(*pair, typical.take(rows[:_TYPICAL_IMAGES]), config.groups)
+        channels = len(names.region_weights)
+    classifiers = fitted.classifiers(names, channels)
+    if task.has_examples_of_all:
+        typical = sample if sample and len(sample_rows) >= MIN_SAMPLE else task.features
+        rows = sample_rows if typical is sample else example_rows
+        one_vs_rest = _one_vs_rest(task, config)
+        classifiers = groups.ensemble(
+            classifiers, one_vs_rest, typical.take(rows[:_TYPICAL_IMAGES]), config.groups
+        )
     novelty = _novelty(task, vectors, example_novelty, bool(gates), config)
 
     sample_scores = np.zeros((0, count))
-    if task.sample:
+    if sample:
         model = Model(
             classifiers, np.full(count, _ANY_SCORE), groups=[Group(list(range(count)), all_gates, novelty)]
         )
-        sample_scores = decisions.probabilities(model.forward(task.sample)[0])
+        sample_scores = decisions.probabilities(model.forward(sample)[0])
         sample_scores *= model.decide(sample_scores)
 
     targets = classes[is_example]
@@ -137,7 +168,7 @@ def fit(
             quality,
             sample_scores[:, column],
             suspects={
-                digests[row]: round(float(errors[row]), 3) for row in missed if errors[row] > _SUSPECT_FROM
+                digests[row]: round(float(errors[row]), 3) for row in missed if errors[row] > SUSPECT_FROM
             },
             confusions={digests[row]: task.ids[predicted[row]] for row in missed},
             is_member=True,
@@ -155,8 +186,10 @@ def _novelty(
     config: LearnerConfig,
 ) -> NoveltyDetector | None:
     if has_gates:  # They keep out the images that are like the sample, so this is for those that are not.
-        seen = [features.vectors for features in (task.features, task.sample) if features]
-        return NoveltyDetector.fit(np.vstack(seen), config.novelty) if task.sample else None
+        if not task.sample:
+            return None
+        seen = [features.vectors for features in (task.features, task.sample.features) if features]
+        return NoveltyDetector.fit(np.vstack(seen), config.novelty)
     if len(members) < MIN_SAMPLE:
         return None
     novelty = NoveltyDetector.fit(members, config.novelty)
@@ -169,7 +202,7 @@ def _novelty(
 
 def _targets(task: GroupTask) -> tuple[np.ndarray, np.ndarray]:
     """Each annotated image's class, and the classes that are ruled out for an image with no yes."""
-    row_of = {digest: row for row, digest in enumerate(task.digests)}
+    row_of = task.row_of
     is_yes = np.zeros((len(row_of), len(task.ids)), bool)
     is_no = np.zeros_like(is_yes)
     for column, annotations in enumerate(task.annotations):
@@ -188,24 +221,48 @@ def _members_of_sample(
     annotated = set(task.digests)
     is_member = np.array([digest not in annotated for digest in task.sample_digests])
     if gates:
-        is_member &= gates.logits(task.sample).max(axis=1) >= 0
+        is_member &= gates.logits(task.sample.features).max(axis=1) >= 0
     elif example_novelty:
-        is_member &= ~example_novelty.is_unfamiliar(task.sample.vectors)
+        is_member &= ~example_novelty.is_unfamiliar(task.sample.features.vectors)
     return np.flatnonzero(is_member)
 
 
-def one_vs_rest_annotations(
-    own: Mapping[str, Annotation], examples: Sequence[str], config: LearnerConfig
-) -> dict[str, Annotation]:
-    """A member's own annotations, and some of the other members' examples as implied negatives."""
-    others = [digest for digest in examples if digest not in own][: config.regression.max_implied_negatives]
-    return {**own, **dict.fromkeys(others, Annotation(Answer.NO, Origin.IMPLIED, action=0))}
+def _gates(task: GroupTask, config: LearnerConfig) -> list[Classifiers]:
+    """Each separates a member from images with none, not from its look-alikes. It is positive where that is present."""
+    classed = set[str]().union(*task.positives)
+    kept = [
+        {
+            digest: annotation
+            for digest, annotation in own.items()
+            if annotation.answer == Answer.YES
+            or not (digest in classed or annotation.origin == Origin.IMPLIED)
+        }
+        for own in task.annotations
+    ]
+    fits = _binary_fits(task, kept, task.names.for_gates if task.names else (), config)
+    return [fit.classifier.scaled(1, -scipy.special.logit(fit.threshold)) for fit in fits]
 
 
-def gate_annotations(own: Mapping[str, Annotation], classed: set[str]) -> dict[str, Annotation]:
-    """What a member's gate is fitted on. It separates the member from images with none, not from its look-alikes."""
-    return {
-        digest: annotation
-        for digest, annotation in own.items()
-        if annotation.answer == Answer.YES or not (digest in classed or annotation.origin == Origin.IMPLIED)
-    }
+def _one_vs_rest(task: GroupTask, config: LearnerConfig) -> Classifiers:
+    """The members as free labels, with some of the other members' examples as implied negatives."""
+    classed = set[str]().union(*task.positives)
+    examples = [digest for digest in task.digests if digest in classed]
+    implied = Annotation(Answer.NO, Origin.IMPLIED, action=0)
+    kept = []
+    for own in task.annotations:
+        others = [digest for digest in examples if digest not in own]
+        kept.append({**own, **dict.fromkeys(others[: config.regression.max_implied_negatives], implied)})
+    fits = _binary_fits(task, kept, task.names.for_one_vs_rest if task.names else (), config)
+    return Classifiers.concatenate([fit.classifier for fit in fits])
+
+
+def _binary_fits(
+    task: GroupTask,
+    annotations: Sequence[Mapping[str, Annotation]],
+    zero_shot: Sequence[Classifiers],
+    config: LearnerConfig,
+) -> Iterator[Fit]:
+    is_trusted = bool(task.names and task.names.are_trusted)
+    for own, prior in itertools.zip_longest(annotations, zero_shot):
+        features = task.features.take(np.array([task.row_of[digest] for digest in own], int))
+        yield learner.fit(training_set(own, features, prior, is_trusted), task.sample, config)
