@@ -1,7 +1,7 @@
 """Learn new image labels from a name, a few examples, or yes-or-no answers.
 
-A `Tagger` learns and predicts labels. `teach`, `tag`, `show`, `edit` and `ask` do the same for a tagger's folder,
-as the commands do. `search` and `embed` need no tagger.
+A `Tagger` learns and predicts labels. `teach`, `tag`, `show`, `edit`, `ask` and `watch` do the same for a tagger's
+folder, as the commands do. `search` and `embed` need no tagger.
 """
 
 import importlib
@@ -30,9 +30,11 @@ __all__ = [
     "keras_model",
     "load",
     "search",
+    "set_cpus",
     "show",
     "tag",
     "teach",
+    "watch",
 ]
 
 _MODULES = {
@@ -50,15 +52,18 @@ _MODULES = {
     "keras_model": "serving.keras_tagger",
     "load": "api",
     "search": "searching.queries",
+    "set_cpus": "cpus",
     "show": "api",
     "tag": "api",
     "teach": "api",
+    "watch": "tagging.watching",
 }
 _NEED_KERAS = ("LasoModel", "keras_model")
 
 if TYPE_CHECKING:
     from laso_tf.api import ask, edit, embed, load, show, tag, teach
     from laso_tf.backbones.backbone import Backbone
+    from laso_tf.cpus import set_cpus
     from laso_tf.data.options import ReadOptions
     from laso_tf.searching.index import Match
     from laso_tf.searching.queries import explain, search
@@ -66,6 +71,7 @@ if TYPE_CHECKING:
     from laso_tf.tagger.prediction import Tags
     from laso_tf.tagger.tagger import Tagger
     from laso_tf.tagging.batch_tagger import BatchTagger
+    from laso_tf.tagging.watching import watch
     from laso_tf.training.model import LasoModel
 else:
 
