@@ -122,9 +122,9 @@ def ask(
     return opened(tagger, store).ask(images, count, labels=labels)
 
 
-def show(tagger: Tagger | Path, label: str | None = None) -> str:
+def show(tagger: Tagger | Path, label: str | None = None, *, in_full: bool = False) -> str:
     """`Tagger.show`: a table of the labels and their quality or, for one label, its annotations too."""
-    return opened(tagger).show(label)
+    return opened(tagger).show(label, in_full=in_full)
 
 
 def edit(

@@ -12,6 +12,7 @@ from laso_tf import cli
 
 _TAGGER = flags.DEFINE_string("tagger", None, "The tagger's folder.", required=True)
 _LABEL = flags.DEFINE_string("label", None, "A label whose examples and answers to list.")
+_ALL = flags.DEFINE_bool("all", False, "List every label, where there are more than fit a screen.")
 _JSON = flags.DEFINE_bool("json", False, "Print JSON, for scripts.")
 
 
@@ -21,7 +22,7 @@ def main() -> None:
 
     tagger, label = Tagger.open(_TAGGER.value), _LABEL.value
     if not _JSON.value:
-        return print(tagger.show(label))
+        return print(tagger.show(label, in_full=_ALL.value))
     content = summary.as_json(tagger.predictor.only(label))
     if label is None:
         content["label_errors"] = tagger.label_errors()

@@ -113,7 +113,7 @@ def main() -> None:
         reading=reading_flags.read_options(),
         store=_open_store(),
     )
-    print(tagger.show(brief=True), "", *tagger.changes, f"Saved {_OUTPUT.value}", sep="\n")
+    print(tagger.show(changed_first=True), "", *tagger.changes, f"Saved {_OUTPUT.value}", sep="\n")
 
 
 def _preview() -> None:

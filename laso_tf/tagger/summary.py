@@ -1,8 +1,11 @@
 """What `show`, `teach` and `edit` say about a tagger, as text and as JSON."""
 
 import dataclasses
+import itertools
+from collections.abc import Collection, Iterable
 from typing import Any
 
+from laso_tf.backbones.word_lists import ENGLISH, languages
 from laso_tf.data import listing
 from laso_tf.learning import precision
 from laso_tf.learning.sample import MIN_SAMPLE
@@ -10,16 +13,18 @@ from laso_tf.tagger import checks
 from laso_tf.tagger.labels import Answer
 from laso_tf.tagger.prediction import FittedLabel, Predictor
 from laso_tf.tagger.record import Record
-from laso_tf.text_table import Table
+from laso_tf.text_table import SCREEN_LINES, Table, shortened
 
-_TEXT_COLUMNS = ("label", "one of", "learned as", "synonyms", "description")
+_TEXT_COLUMNS = ("label", "one of", "learned as", "understood as", "synonyms", "description")
 _WEAK_F1 = 0.5
-_BRIEF_LINES = 20
-_MAX_LABEL_ERRORS = 15
+_MAX_NOTES = 5  # Of one kind, such as groups.
+_MAX_CHANGES = 10
+_MAX_LABEL_ERRORS = 10
+_MAX_LISTED_CHARACTERS = 80
 
 
-def describe(predictor: Predictor, brief: bool = False) -> str:
-    """If `brief`, the table has only the last labels of many."""
+def describe(predictor: Predictor, in_full: bool = False, first: Collection[str] = ()) -> str:
+    """Unless it is `in_full`, it fits a screen: of many labels it has those with the ids `first`, and the commonest."""
     fitted = predictor.fitted
     if not fitted:
         return "The tagger has no labels. Add one with `laso teach --name`."
@@ -29,12 +34,26 @@ def describe(predictor: Predictor, brief: bool = False) -> str:
     title = f"{len(rows)} label(s) from {len(examples):,} example(s)"
     if predictor.unlabelled:
         title += f" and {predictor.unlabelled:,} unlabelled images"
-    lines = [[row[column] for column in header] for row in rows[-_BRIEF_LINES if brief else 0 :]]
-    text_columns = sum(column in header for column in _TEXT_COLUMNS)
-    parts = [str(Table(f"{title}, on {predictor.backbone.name}", header, lines, text_columns))]
+    title += f", on {predictor.backbone.name}"
+    if (language := _language(predictor)) != ENGLISH:
+        title += f", in {languages()[language].names[0]}"
+    lines = [[row[column] for column in header] for row in rows]
+    table = Table(title, header, lines, sum(column in header for column in _TEXT_COLUMNS))
+    if not in_full:
+        table = table.for_a_screen(
+            [(each.label.id in first, each.tagged_share or 0, each.fit.quality.positives) for each in fitted]
+        )
+    parts = [str(table)]
 
-    if len(lines) < len(rows):
-        parts.append(f"Those are the last {len(lines)}. `laso show` lists all.")
+    def limited(notes: Iterable[str], what: str) -> list[str]:
+        return list(notes) if in_full else _first_lines(notes, _MAX_NOTES, f"{what}: `laso show --all`")
+
+    if len(table.lines) < len(rows):
+        parts.append(f"Those are {SCREEN_LINES} of {len(rows):,}. `laso show --all` lists all.")
+    if "understood as" in header:
+        parts.append(
+            "understood as: the nearest English words. If they miss your sense, use `laso edit --describe`."
+        )
     if "found" in header:
         parts.append("found, false alarms: what the examples would have been given, had each been left out.")
     if "likely F1" in header:
@@ -43,19 +62,19 @@ def describe(predictor: Predictor, brief: bool = False) -> str:
         )
     if any(each.label.threshold for each in fitted):
         parts.append("* your own threshold. `laso edit --threshold=auto` frees it.")
-    parts += map(_describe_group, _groups(predictor))
+    parts += limited(map(_describe_group, _groups(predictor)), "groups")
     if predictor.strictness:
         parts.append(f"The strictness is {predictor.strictness:g}. `laso edit --strictness=0` resets it.")
-    parts += filter(None, map(checks.describe, fitted))
-    if empty := [repr(each.label.name) for each in fitted if _knows_nothing(each, predictor)]:
-        parts.append(f"Nothing is known of {listing.some(empty)}, so it tags nothing. Give it examples.")
-    if absent := [repr(each.label.name) for each in fitted if _was_not_found(each, predictor)]:
+    parts += limited(filter(None, map(checks.describe, fitted)), "checks")
+    if empty := [each.label.name for each in fitted if _knows_nothing(each, predictor)]:
+        parts.append(f"Nothing is known of {some_names(empty)}, so it tags nothing. Give it examples.")
+    if absent := [each.label.name for each in fitted if _was_not_found(each, predictor)]:
         parts.append(
-            f"Not found in the unlabelled images: {listing.some(absent)}. If it is there, describe it or give examples."
+            f"Not found in the unlabelled images: {some_names(absent)}. If it is there, describe it or give examples."
         )
-    if weak := [repr(each.label.name) for each in fitted if _is_weak(each)]:
+    if weak := [each.label.name for each in fitted if _is_weak(each)]:
         parts.append(
-            f"Do not rely on {listing.some(weak)} yet. Describe it, add photos that show it large and clear, "
+            f"Do not rely on {some_names(weak)} yet. Describe it, add photos that show it large and clear, "
             "or answer questions in `laso label`."
         )
     if predictor.unlabelled < MIN_SAMPLE:
@@ -63,6 +82,22 @@ def describe(predictor: Predictor, brief: bool = False) -> str:
             f"Give --unlabelled {MIN_SAMPLE} or more of your images: labels and thresholds get better."
         )
     return "\n".join(parts)
+
+
+def some_names(names: Collection[str]) -> str:
+    """As many as fit into a line, and the count of the others."""
+    quoted = [repr(shortened(name)) for name in names]
+    lengths = itertools.accumulate(len(name) + 2 for name in quoted)
+    return listing.some(quoted, max(sum(length <= _MAX_LISTED_CHARACTERS for length in lengths), 1))
+
+
+def _first_lines(lines: Iterable[str], most: int, what: str) -> list[str]:
+    lines = list(lines)
+    return lines if len(lines) <= most + 1 else [*lines[:most], f"And {len(lines) - most:,} more {what}."]
+
+
+def _language(predictor: Predictor) -> str:
+    return predictor.fitted[0].label.language if predictor.fitted else ENGLISH
 
 
 def as_json(predictor: Predictor) -> dict[str, Any]:
@@ -77,8 +112,10 @@ def as_json(predictor: Predictor) -> dict[str, Any]:
             "id": each.label.id,
             "name": each.label.name,
             "learned_as": each.label.text[0],
+            "understood_as": list(each.fit.nearest_words),
             "description": each.label.description,
             "synonyms": each.label.synonyms,
+            "unexported": each.label.unexported,
             "group": each.label.group if each.fit.is_member else None,
             "threshold": each.threshold,
             "own_threshold": each.label.threshold is not None,
@@ -91,6 +128,7 @@ def as_json(predictor: Predictor) -> dict[str, Any]:
     ]
     return {
         "backbone": predictor.backbone.name,
+        "language": _language(predictor),
         "unlabelled": predictor.unlabelled,
         "strictness": predictor.strictness,
         "labels": entries,
@@ -184,40 +222,59 @@ def changes(before: Predictor, after: Predictor) -> list[str]:
     """A line for each label that differs, and for the unlabelled images. Many plain changes share one line."""
     old = dict(zip(before.ids, before.fitted, strict=True))
     kept = set(after.ids)
-    lines = [f"Removed {each.label.name!r}." for id_, each in old.items() if id_ not in kept]
-    if added := [repr(each.label.name) for each in after.fitted if each.label.id not in old]:
-        lines.append(f"Added {listing.some(added, 20)}.")
-    unlisted = []
+    lines = []
+    if removed := [each.label.name for id_, each in old.items() if id_ not in kept]:
+        lines.append(f"Removed {some_names(removed)}.")
+    if added := [each.label.name for each in after.fitted if each.label.id not in old]:
+        lines.append(f"Added {some_names(added)}.")
+    notable, plain = [], {}
     for now in after.fitted:
-        if was := old.get(now.label.id):
-            old_facts, new_facts = _facts(was, before), _facts(now, after)
-            found = [
-                f"{what} {old_facts[what]} → {new}"
-                for what, new in new_facts.items()
-                if new != old_facts[what]
-            ]
-            if found or was.fit.key != now.fit.key:
-                line = f"{now.label.name!r}: {', '.join(found) or 'learned again'}."
-                if len(lines) < _BRIEF_LINES or was.label != now.label or threshold_remarks(was, now):
-                    lines.append(" ".join([line, *remarks(was, now)]))
-                else:
-                    unlisted.append(repr(now.label.name))
-            elif was.label.check != now.label.check:
-                lines.append(checks.describe(now) or f"{now.label.name!r} has no check any more.")
-    if unlisted:
-        lines.append(f"Learned again too: {listing.some(unlisted)}.")
+        if not (was := old.get(now.label.id)):
+            continue
+        old_facts, new_facts = _facts(was, before), _facts(now, after)
+        found = [
+            f"{what} {old_facts[what]} → {new}" for what, new in new_facts.items() if new != old_facts[what]
+        ]
+        if found or was.fit.key != now.fit.key:
+            line = " ".join(
+                [f"{now.label.name!r}: {', '.join(found) or 'learned again'}.", *remarks(was, now)]
+            )
+            is_edited = dataclasses.replace(was.label, language=now.label.language) != now.label
+            if is_edited or threshold_remarks(was, now):
+                notable.append(line)
+            else:
+                plain[now.label.name] = line
+        elif was.label.check != now.label.check:
+            notable.append(checks.describe(now) or f"{now.label.name!r} has no check any more.")
+    room = max(_MAX_CHANGES - len(notable), 0)
+    lines += _first_lines(notable, _MAX_CHANGES, "labels have changed") + list(plain.values())[:room]
+    if unlisted := list(plain)[room:]:
+        lines.append(f"Learned again too: {some_names(unlisted)}.")
     groups_before, groups_now = (
         {group["name"]: group for group in _groups(each)} for each in (before, after)
     )
-    lines += [
+    regrouped = [
         _describe_group(group) for name, group in groups_now.items() if group != groups_before.get(name)
     ]
-    lines += [f"{name} is no longer a group." for name in groups_before if name not in groups_now]
+    regrouped += [f"{name} is no longer a group." for name in groups_before if name not in groups_now]
+    lines += _first_lines(regrouped, _MAX_NOTES, "groups have changed")
+    if before.fitted and after.fitted and _language(before) != _language(after):
+        lines.append(f"Language of all labels: {_language(before)} → {_language(after)}.")
     if before.strictness != after.strictness:
         lines.append(f"Strictness: {before.strictness:g} → {after.strictness:g}.")
     if before.fitted and before.unlabelled != after.unlabelled:
         lines.append(f"Unlabelled images: {before.unlabelled:,} → {after.unlabelled:,}.")
     return lines or ["Nothing changed."]
+
+
+def taught_ids(before: Predictor, after: Predictor) -> set[str]:
+    """Of the labels that are new, or whose settings or answers differ."""
+    old = {each.label.id: each.label for each in before.fitted}
+    return {
+        id_
+        for id_, each in zip(after.ids, after.fitted, strict=True)
+        if old.get(id_) != each.label or before.overrides.answers[id_] != after.overrides.answers[id_]
+    }
 
 
 def remarks(was: FittedLabel, now: FittedLabel) -> list[str]:
@@ -276,6 +333,8 @@ def _facts(fitted: FittedLabel, predictor: Predictor) -> dict[str, str]:
         "name": repr(fitted.label.name),
         "description": repr(fitted.label.description),
         "synonyms": ", ".join(fitted.label.synonyms) or "none",
+        "unexported": ", ".join(fitted.label.unexported) or "none",
+        "understood as": ", ".join(fitted.fit.nearest_words) or "nothing near",
         "yes": str(yeses),
         "no": str(max(fitted.fit.quality.negatives, len(answers) - yeses)),
         "threshold": _threshold(fitted),
@@ -291,6 +350,7 @@ def _cells(fitted: FittedLabel) -> dict[str, str]:
         "label": fitted.label.name,
         "one of": fitted.label.group if fitted.fit.is_member else "-",
         "learned as": fitted.label.meaning or "-",
+        "understood as": ", ".join(fitted.fit.nearest_words) or "-",
         "synonyms": ", ".join(fitted.label.synonyms) or "-",
         "description": fitted.label.description or "-",
         "yes": str(quality.positives),

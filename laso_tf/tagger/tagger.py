@@ -77,6 +77,7 @@ class Tagger:
     ) -> None:
         self.store = store or FeatureStore(os.fspath(cache_dir) if cache_dir else None, cache_gb, engine)
         self.changes: list[str] = []
+        self._changed_ids: set[str] = set()
         self._caches_memory_images = bool(store or cache_dir)
         self._home = folder.InMemory() if path is None else folder.Folder(os.fspath(path))
         self._fitter: Fitter | None = None
@@ -174,9 +175,13 @@ class Tagger:
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_fitter": None}
 
-    def show(self, label: str | None = None, *, brief: bool = False) -> str:
-        """A table of the labels and their quality, with the probable label errors or one label's annotations."""
-        table = summary.describe(self.predictor.only(label), brief)
+    def show(self, label: str | None = None, *, in_full: bool = False, changed_first: bool = False) -> str:
+        """A table of the labels and their quality, with the probable label errors or one label's annotations.
+
+        Unless it is `in_full`, it has the commonest of many labels, perhaps after those that were last changed.
+        """
+        first = self._changed_ids if changed_first else ()
+        table = summary.describe(self.predictor.only(label), in_full or label is not None, first)
         if label is None:
             return "\n\n".join(filter(None, [table, summary.label_errors_table(self.label_errors())]))
         return f"{table}\n\n{summary.annotations_table(self[label].label.name, self.annotations(label))}"
@@ -342,8 +347,9 @@ class Tagger:
             raise UserError("--or_none is for a group. Give its name as --one_of.")
 
         def configure(record: Record, taught: list[Label]) -> None:
+            known = record.labels()
             for label, others in (synonyms or {}).items():
-                editing.change(record, label_values.find(record.labels(), label), synonyms=others)
+                editing.change(record, label_values.find(known, label), synonyms=others)
             if one_of is not None:
                 parents = Relations(taught).descendants
                 members = [label for label in taught if label.id not in parents]
@@ -534,6 +540,7 @@ class Tagger:
             after = self.snapshot(record)
         self._predictor = after
         self.changes = summary.changes(before, after)
+        self._changed_ids = summary.taught_ids(before, after)
 
     def keep_private(self, images: Sequence[ImageRef]) -> None:
         """Closes its folder to users who cannot read these images. Call it before they go into the record."""

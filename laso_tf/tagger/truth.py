@@ -153,14 +153,20 @@ class Truth:
             [each["name"], str(each["true"]), *(_percent(**each[key]) for key in _METRICS)]
             for each in entries
         ]
-        if sum(each["true"] > 0 for each in entries) > 1:
-            lines.append(["mean", "", *(_percent(**metrics["mean"][key]) for key in _METRICS)])
         title = (
             f"Against the true labels of {metrics['images']:,} images, the tagger's own examples left out "
             "(%, with 95% intervals)"
         )
         table = Table(title, ["label", "true", *_METRICS.values()], lines)
-        return "\n".join([str(table), *map(_confusion_table, metrics["groups"])])
+        table = table.for_a_screen([each["true"] for each in entries])
+        notes = []
+        if len(table.lines) < len(lines):
+            notes.append(
+                f"Those are the commonest of {len(lines):,} labels, and the mean of all. --json has each."
+            )
+        if sum(each["true"] > 0 for each in entries) > 1:
+            table.lines.append(["mean", "", *(_percent(**metrics["mean"][key]) for key in _METRICS)])
+        return "\n".join([str(table), *notes, *map(_confusion_table, metrics["groups"])])
 
 
 def _columns(names: Sequence[str], predictor: Predictor) -> dict[str, list[int]]:

@@ -307,7 +307,7 @@ def test_a_lesson_on_many_labels_is_reported_briefly(scenes):
     tagger = Tagger(backbone=standin.NAME).teach(name=[f"kind{n}" for n in range(60)], unlabelled=files[:30])
     tagger.teach(unlabelled=files[30:])
     assert len(tagger.changes) < 25 and "Learned again too" in tagger.changes[-2]
-    assert len(tagger.show(brief=True).splitlines()) < 35 < len(tagger.show().splitlines())
+    assert len(tagger.show().splitlines()) < 35 < len(tagger.show(in_full=True).splitlines())
 
 
 def test_a_new_rival_changes_only_its_look_alikes_and_says_so(named, scenes):

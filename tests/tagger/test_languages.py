@@ -1,0 +1,68 @@
+"""Names in other languages, and saying how a name was understood."""
+
+import numpy as np
+import pytest
+
+import laso_tf
+from laso_tf import UserError
+from laso_tf.backbones import text, word_lists
+from laso_tf.backbones.backbone import Backbone
+from laso_tf.backbones.text import LabelText
+from laso_tf.embeddings.store import FeatureStore
+from laso_tf.features import unit
+from tests import standin
+
+
+def test_every_language_has_the_words_and_as_many_prompts_as_english():
+    english = word_lists.languages()["en"]
+    for language in word_lists.languages().values():
+        assert len(set(language.words)) == len(english.words)
+        assert [template.count("{}") for template in language.templates] == [1] * len(english.templates)
+
+
+@pytest.mark.parametrize("given", ["de", "DE", "de-AT", "de_DE.UTF-8", "German", "deutsch"])
+def test_a_language_is_known_by_its_code_or_name(given):
+    assert word_lists.language_code(given) == "de"
+
+
+def test_the_language_is_kept_and_can_be_undone(named, scenes):
+    english = named.predict_proba(scenes)
+    with pytest.raises(UserError, match="not one of the languages en, de"):
+        named.teach(language="Klingon")
+    assert "Language of all labels: en → de." in named.teach(language="de").changes
+    assert (named.predict_proba(scenes) != english).any()
+    np.testing.assert_array_equal(named.undo().predict_proba(scenes), english)
+
+    later = laso_tf.teach(name="green", output=named.redo().purge().path)
+    assert later["green"].label.text.language == "de" and "in German" in later.show()
+
+
+def test_a_word_moves_to_its_english_neighbour_and_a_phrase_does_not():
+    """The stand-in reads each word as itself in any language."""
+    encoder = text.TextEncoder(Backbone(standin.NAME), FeatureStore())
+    dog, horse = encoder.embed_labels([("dog",), ("horse",)])
+    other = unit(horse - (horse @ dog) * dog)
+    embeddings = np.array([cosine * dog + np.sqrt(1 - cosine**2) * other for cosine in (0.92, 0.75)])
+    word, phrase = encoder._towards_english(embeddings, typical_cosine=1)
+    assert word @ dog > 0.99 and phrase @ dog == pytest.approx(0.75, abs=1e-4)
+
+
+def test_the_summary_says_how_a_name_was_understood(named):
+    named.teach(name="Rex")
+    assert "dog" not in named["Rex"].fit.nearest_words
+    assert "understood as" in named.edit("Rex", describe="dog").changes[0]
+    assert "dog" in laso_tf.load(named.path)["Rex"].fit.nearest_words and "understood as" in named.show()
+    assert "red" not in named["red"].fit.nearest_words
+
+
+@pytest.mark.real
+def test_boot_is_a_boat_in_german():
+    texts = [LabelText("Boot"), LabelText("Boot", language="de"), LabelText("rotes Auto", language="de")]
+    *embeddings, red_car, car = text.TextEncoder(text.SIGLIP, FeatureStore()).embed_labels(
+        [*texts, ("red car",), ("car",)]
+    )
+    english, german, _ = (
+        text.nearest_words(text.SIGLIP, *pair) for pair in zip(embeddings, texts, strict=True)
+    )
+    assert german[0] == "boat" and "boat" not in english
+    assert embeddings[2] @ red_car > embeddings[2] @ car + 0.1
