@@ -27,7 +27,7 @@ import laso_tf
 import photo_sets
 import tags
 from copies import distinct_jpeg
-from laso_tf import progress
+from laso_tf import cpus, progress
 from laso_tf.backbones import text
 from laso_tf.backbones.extractor import Extractor
 from laso_tf.data import episodes, images, sources
@@ -95,7 +95,7 @@ def store(data):
         pixels = images.load(pathlib.Path(file).read_bytes(), text.SIGLIP.image_size)
         return {name: value.copy() for name, value in engine(pixels[None]).items()}
 
-    with ThreadPoolExecutor(runtime.cores()) as pool:
+    with ThreadPoolExecutor(cpus.count()) as pool:
         outputs = list(progress.bar(pool.map(read, photos.files), "Reading", len(photos.files)))
     exact = Features(*(np.concatenate([each[name] for each in outputs]) for name in ("vector", "patches")))
     kept = Features(

@@ -6,16 +6,17 @@ import pathlib
 import sys
 import tempfile
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import google_crc32c
 import numpy as np
 
-from laso_tf import backend, progress, storage
+from laso_tf import progress, storage
 
-WHOLE, BEFORE, BLOCKS, AFTER = "model.xml", "before.xml", "blocks.xml", "after.xml"
-ONNX_BLOCKS = "blocks.onnx"
+WHOLE, ONNX = "model.xml", "model.onnx"
+RESIDUAL = "residual"
+"""An output of a tower's graph, (batch, tokens), that is there only for its effect on OpenVINO."""
 _CHECKSUM = "crc32c"
 _CONVERTER_TOOL = "openvino.tools.ovc"
 _import_lock = threading.Lock()
@@ -69,28 +70,21 @@ def prepared(name: str, stem: str, write: Callable[[str], None]) -> str:
             if not _is_whole(folder):
                 why = "its earlier form was damaged" if os.path.exists(folder) else "this is done once"
                 progress.note(f"Preparing {name} for this machine; {why}.")
-                backend.load_tensorflow()
                 with storage.replacing_folder(folder, marker=_CHECKSUM) as new:
                     write(new)
                     storage.write_bytes(os.path.join(new, _CHECKSUM), _checksum(new))
     return folder
 
 
-def write_whole(model: Any, blank: np.ndarray, folder: str) -> None:
-    _save(model, blank, os.path.join(folder, WHOLE))
-
-
-def write_eight_bits(model: Any, blank: np.ndarray, folder: str, for_openvino: bool) -> None:
-    from laso_tf.engines import eight_bits
-
-    before, blocks, after = eight_bits.split(model, for_openvino)
-    _save(before, blank, os.path.join(folder, BEFORE))
-    if for_openvino:  # It loads its own format in half the time.
-        ov = import_openvino()
-        ov.save_model(ov.Core().read_model(blocks), os.path.join(folder, BLOCKS), False)
-    else:
-        pathlib.Path(folder, ONNX_BLOCKS).write_bytes(blocks)
-    _save(after, np.zeros(after.input.shape[1:], np.float32), os.path.join(folder, AFTER))
+def with_constants(model: Any, weights: Mapping[str, np.ndarray]) -> Any:
+    """Puts the weights in the place of the inputs that have their names."""
+    for parameter in model.get_parameters():
+        if (weight := weights.get(parameter.friendly_name)) is not None:
+            constant = import_openvino().op.Constant(np.asarray(weight), shared_memory=True)
+            parameter.output(0).replace(constant.output(0))
+            model.remove_parameter(parameter)
+    model.validate_nodes_and_infer_types()
+    return model
 
 
 def _is_whole(folder: str) -> bool:
@@ -109,8 +103,8 @@ def _checksum(folder: str) -> bytes:
     return bytes(checksum.hexdigest())
 
 
-def _save(network: Any, blank: np.ndarray, xml: str) -> None:
-    """OpenVINO reads the graph with its weights as inputs, and constants then take their place.
+def write_whole(network: Any, blank: np.ndarray, folder: str) -> None:
+    """Converts a Keras model. OpenVINO reads the graph with its weights as inputs, and constants then take their place.
 
     Freezing the weights into TensorFlow's graph instead would copy them several times over.
     """
@@ -127,16 +121,11 @@ def _save(network: Any, blank: np.ndarray, xml: str) -> None:
         if (weight := weights.get(f"{node.name}:0")) is not None:
             node.attr["dtype"].type = tf.as_dtype(weight.dtype).as_datatype_enum
             node.attr["shape"].shape.CopyFrom(tf.TensorShape(weight.shape).as_proto())
-    with tempfile.TemporaryDirectory() as folder:
-        path = pathlib.Path(folder, "graph.pb")
+    with tempfile.TemporaryDirectory() as scratch:
+        path = pathlib.Path(scratch, "graph.pb")
         path.write_bytes(graph.SerializeToString())
-        model = ov.Core().read_model(path)
-    for parameter in model.get_parameters():
-        if (weight := weights.get(parameter.friendly_name)) is not None:
-            parameter.output(0).replace(ov.op.Constant(np.asarray(weight), shared_memory=True).output(0))
-            model.remove_parameter(parameter)
+        model = with_constants(ov.Core().read_model(path), weights)
     names = dict(zip((t.name for t in function.outputs), sorted(function.structured_outputs), strict=True))
     for port in model.outputs:
         port.get_tensor().set_names({names[name] for name in port.names if name in names})
-    model.validate_nodes_and_infer_types()
-    ov.save_model(model, xml, False)
+    ov.save_model(model, os.path.join(folder, WHOLE), False)

@@ -15,13 +15,17 @@ from laso_tf import backend, cpus, progress
 from laso_tf.data.images import BadImage
 from laso_tf.embeddings.store import rounded
 from laso_tf.engines import converter
+from laso_tf.engines.cpu_engines import AdaptiveEngine, OpenVinoEngine
+from laso_tf.engines.cpu_engines import Engine as Engine
 from laso_tf.errors import UserError
+from laso_tf.networks.siglip_weights import Tower
 
 Item = TypeVar("Item")
 Result = dict[str, np.ndarray] | str
 """The backbone's outputs for one image, as the store keeps them, or the reason why there are none."""
 _LARGEST = 60_000  # Float16 ends at 65,504.
-_PACKAGES = {"int8": ("openvino", "onnx", "onnxruntime"), "openvino": ("openvino",)}  # The faster first.
+_PACKAGES = {"int8": ("openvino", "onnx", "onnxruntime"), "openvino": ("openvino", "onnx")}  # Faster first.
+_EIGHT_BITS_VERSION = 2  # Raise it when `EightBitGraph` changes, so that stored graphs are written again.
 _NVIDIA_DRIVERS = ("/dev/nvidiactl", "/usr/lib/wsl/lib/libcuda.so.1")
 _OTHER_DRIVERS = ("/dev/dxg", "/dev/kfd")
 
@@ -43,16 +47,12 @@ class Network(Protocol):
     def is_from_hub(self) -> bool: ...
     @property
     def has_eight_bits(self) -> bool:
-        """Whether the engine `int8` has been measured on it. `build` then gives a Keras model."""
+        """Whether the engine `int8` has been measured on it. It then has a `tower`."""
+
+    def tower(self) -> Tower | None:
+        """Its weights, if it is one of SigLIP's towers. The faster engines then need no TensorFlow."""
 
     def build(self) -> Any: ...
-
-
-class Engine(Protocol):
-    batch_size: int
-
-    def __call__(self, pixels: np.ndarray) -> dict[str, np.ndarray]:
-        """Maps up to `batch_size` inputs, such as (size, size, 3) uint8 images, to the outputs."""
 
 
 _kept: dict[tuple[str, str], Engine] = {}
@@ -73,13 +73,9 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork)
 
 
-def cores() -> int:
-    return cpus.count()
-
-
 def callers() -> int:
-    """Threads that should feed an engine: more than the cores, so that a decoded image is always waiting."""
-    return cores() + 2
+    """Threads that should feed an engine: more than the CPUs, so that a decoded image is always waiting."""
+    return cpus.count() + 2
 
 
 def choose(engine: str, backbone: Network) -> str:
@@ -108,10 +104,17 @@ def key(engine: str, backbone: Network) -> str:
 def load(engine: str, backbone: Network, cache_folder: str) -> Engine:
     if engine == "tensorflow":
         return TensorFlowEngine(backbone)
-    folder = converted(engine, backbone, cache_folder)
-    return (
-        EightBitEngine(folder) if engine == "int8" else OpenVinoEngine(os.path.join(folder, converter.WHOLE))
-    )
+    if engine == "int8":
+        folder = converted(engine, backbone, cache_folder)
+        if not has_bfloat16():  # With AVX2 alone, OpenVINO's 8-bit products are half as fast.
+            return AdaptiveEngine.on_onnx_runtime(os.path.join(folder, converter.ONNX))
+        core = converter.import_openvino().Core()
+        return AdaptiveEngine.on_openvino(core.read_model(os.path.join(folder, converter.WHOLE)))
+    if tower := backbone.tower():
+        from laso_tf.engines.towers import TowerGraph
+
+        return AdaptiveEngine.on_openvino(TowerGraph(tower, backbone.blank).for_openvino())
+    return OpenVinoEngine(os.path.join(converted(engine, backbone, cache_folder), converter.WHOLE))
 
 
 def kept(engine: str, backbone: Network, cache_folder: str) -> Engine:
@@ -201,90 +204,23 @@ class TensorFlowEngine:
             self._idle.put(replica)
 
 
-class OpenVinoEngine:
-    """In bfloat16 where the CPU has it, unless `float32`. Each image has one core, or all if it is `wide`."""
-
-    batch_size = 1
-
-    def __init__(self, path: str, wide: bool = False, float32: bool = False) -> None:
-        settings: dict[str, object] = {
-            "NUM_STREAMS": 1 if wide else cores(),
-            "INFERENCE_NUM_THREADS": cores(),
-            "ENABLE_CPU_PINNING": False,
-        }
-        if float32:
-            settings["INFERENCE_PRECISION_HINT"] = "f32"
-        compiled = converter.import_openvino().Core().compile_model(path, "CPU", settings)
-        self._idle: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        for _ in range(callers()):
-            self._idle.put(compiled.create_infer_request())
-        # OpenVINO's bindings can deadlock when two threads make the process's first call at once.
-        self(np.zeros(compiled.input().shape, compiled.input().element_type.to_dtype()))
-
-    def __call__(self, pixels: np.ndarray) -> dict[str, np.ndarray]:
-        request = self._idle.get()
-        try:
-            return {port.any_name: value for port, value in request.infer(pixels).items()}
-        finally:
-            self._idle.put(request)
-
-
-class OnnxEngine:
-    """Each image has one core, or all of them if the engine is `wide`."""
-
-    batch_size = 1
-
-    def __init__(self, path: str, wide: bool = False) -> None:
-        onnxruntime = converter.import_onnxruntime()
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = cores() if wide else 1
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        self._session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
-
-    def __call__(self, pixels: np.ndarray) -> dict[str, np.ndarray]:
-        (given,), (made,) = self._session.get_inputs(), self._session.get_outputs()
-        return {made.name: self._session.run(None, {given.name: pixels})[0]}
-
-
-class EightBitEngine:
-    """A transformer whose blocks multiply 8-bit integers.
-
-    With bfloat16 they run in OpenVINO, which uses it between the products. With AVX2 alone its products are half
-    as fast as ONNX Runtime's. An image that comes alone has all the cores, which would be slower for many.
-    """
-
-    batch_size = 1
-
-    def __init__(self, folder: str) -> None:
-        blocks, file = (
-            (OpenVinoEngine, converter.BLOCKS) if has_bfloat16() else (OnnxEngine, converter.ONNX_BLOCKS)
-        )
-        path = os.path.join(folder, file)
-        self._narrow, self._wide = blocks(path), blocks(path, wide=True)
-        # Bfloat16 here would double the error on a thing before a plain background.
-        self._before = OpenVinoEngine(os.path.join(folder, converter.BEFORE), float32=True)
-        self._after = OpenVinoEngine(os.path.join(folder, converter.AFTER))
-        self._cores, self._under_way = threading.Semaphore(cores()), list[None]()
-
-    def __call__(self, pixels: np.ndarray) -> dict[str, np.ndarray]:
-        self._under_way.append(None)
-        try:
-            with self._cores:
-                (tokens,) = self._before(pixels).values()
-                (tokens,) = (self._wide if len(self._under_way) == 1 else self._narrow)(tokens).values()
-                return self._after(tokens)
-        finally:
-            self._under_way.pop()
-
-
 def converted(engine: str, backbone: Network, cache_folder: str) -> str:
     """The folder that holds the network for `openvino` or `int8`."""
-    stem, is_mixed = os.path.join(cache_folder, key(engine, backbone)), engine == "int8" and has_bfloat16()
+    stem = os.path.join(cache_folder, key(engine, backbone))
+    if engine == "openvino":
+        return converter.prepared(
+            backbone.name,
+            stem,
+            lambda folder: converter.write_whole(backbone.build(), backbone.blank, folder),
+        )
+    for_openvino = has_bfloat16()
 
     def fill(folder: str) -> None:
-        if engine == "int8":
-            converter.write_eight_bits(backbone.build(), backbone.blank, folder, for_openvino=is_mixed)
-        else:
-            converter.write_whole(backbone.build(), backbone.blank, folder)
+        from laso_tf.engines.eight_bits import EightBitGraph
 
-    return converter.prepared(backbone.name, f"{stem}-bf16" if is_mixed else stem, fill)
+        tower = backbone.tower()
+        assert tower
+        EightBitGraph(tower, backbone.blank, for_openvino).save(folder)
+
+    form = f"graph{_EIGHT_BITS_VERSION}-{'bf16' if for_openvino else 'onnx'}"
+    return converter.prepared(backbone.name, f"{stem}-{form}", fill)

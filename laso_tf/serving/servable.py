@@ -20,6 +20,7 @@ from laso_tf.data import images
 from laso_tf.embeddings.store import FeatureStore
 from laso_tf.engines import runtime
 from laso_tf.errors import UserError
+from laso_tf.networks import siglip_weights
 from laso_tf.serving import exports
 from laso_tf.serving.limits import Batcher, Limits
 
@@ -48,12 +49,16 @@ class _ExportedBackbone:
         known = PRESETS.get(self.name)
         return bool(known and known.has_eight_bits and known.version == self.version and self.is_from_hub)
 
-    def build(self) -> Any:
+    def tower(self) -> siglip_weights.Tower | None:
         if not self.has_eight_bits:
-            return self.saved.backbone
+            return None
         model = Backbone(self.name, SCRATCH, self.image_size).build()
         model.set_weights([weight.numpy() for weight in self.saved.weights[: len(model.weights)]])
-        return model
+        windows = siglip_weights.windows(self.image_size, PRESETS[self.name].region_side)
+        return siglip_weights.Tower({layer.name: layer.get_weights() for layer in model.layers}, windows)
+
+    def build(self) -> Any:
+        return self.saved.backbone
 
 
 class Versions:
@@ -142,6 +147,7 @@ class Servable:
         backbone = _ExportedBackbone(self._model, **manifest["backbone"])
         self._size = backbone.image_size
         self._engine = runtime.load(runtime.choose(store.engine, backbone), backbone, store.folder)
+        self._engine(backbone.blank[None])  # It compiles on its first call, which no request should wait for.
         self._batcher = Batcher(self._process, self._engine.batch_size, runtime.callers(), limits.queue)
         self._max_pixels, self._pixels = limits.pixels, Budget(limits.pixels)
 

@@ -1,9 +1,11 @@
 import dataclasses
+import importlib
 import os
 import pathlib
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import keras
 import numpy as np
@@ -12,34 +14,59 @@ import pytest
 from laso_tf import UserError
 from laso_tf.backbones import text
 from laso_tf.backbones.backbone import Backbone
-from laso_tf.engines import runtime
-from laso_tf.networks import transformer
+from laso_tf.engines import converter, runtime
+from laso_tf.networks import siglip, siglip_weights
 
 pytest.importorskip("onnx")
-PIXELS = np.random.default_rng(0).integers(256, size=(6, 1, 32, 32, 3), dtype=np.uint8)
+towers = importlib.import_module("laso_tf.engines.towers")
+PIXELS = np.random.default_rng(0).integers(256, size=(6, 1, 64, 64, 3), dtype=np.uint8)
 
 
 @dataclasses.dataclass
 class Small:
-    """A transformer of three blocks, with a few channels fifty times larger than the rest, as real ones have."""
+    """A SigLIP of three blocks, with a few channels fifty times larger than the rest, as real ones have."""
 
     name = identity = "small"
     version, is_from_hub, has_eight_bits, blank = 1, True, True, PIXELS[0, 0]
 
     def build(self):
-        keras.utils.set_random_seed(0)
-        images = keras.Input((32, 32, 3))
-        x = keras.layers.Conv2D(128, 8, 8)(keras.layers.Rescaling(1 / 127.5, -1)(images))
-        x = transformer.encoder(keras.layers.Reshape((16, 128))(x), 3, 2, transformer.tanh_gelu)
-        model, rng = keras.Model(images, {"vector": x[:, 0], "patches": x[:, 1:]}), np.random.default_rng(0)
-        for block in range(3):
-            gain = np.where(np.arange(128) % 40, 1, 50)
-            model.get_layer(f"{block}.norm2").set_weights([gain, gain * rng.normal(size=128)])
-            for part in "query", "key", "value", "output", "fc1", "fc2":
-                kernel, bias = (layer := model.get_layer(f"{block}.{part}")).get_weights()
-                kernel /= {"fc1": gain[:, None], "query": 4}.get(part, 1)
-                layer.set_weights([kernel, rng.normal(0, 0.2, bias.shape)])
-        return model
+        return small_model(lambda: siglip.build("small", 64, None, region_side=2))
+
+    def tower(self):
+        return tower_of(self.build(), siglip_weights.windows(64, 2))
+
+
+def small_model(build):
+    keras.utils.set_random_seed(0)
+    with mock.patch.multiple(siglip, WIDTH=128, DEPTH=3, HEADS=2, _load=mock.DEFAULT):
+        model, rng = build(), np.random.default_rng(0)
+    for block in range(3):
+        gain = np.where(np.arange(128) % 40, 1, 50)
+        model.get_layer(f"{block}.norm2").set_weights([gain, gain * rng.normal(size=128)])
+        for part in "query", "key", "value", "output", "fc1", "fc2":
+            kernel, bias = (layer := model.get_layer(f"{block}.{part}")).get_weights()
+            kernel /= {"fc1": gain[:, None], "query": 4}.get(part, 1)
+            layer.set_weights([kernel, rng.normal(0, 0.2, bias.shape)])
+    return model
+
+
+def tower_of(model, windows=()):
+    return siglip_weights.Tower({layer.name: layer.get_weights() for layer in model.layers}, windows, heads=2)
+
+
+@pytest.mark.parametrize("is_text", [False, True])
+def test_a_towers_graph_computes_what_its_keras_model_does(is_text, monkeypatch):
+    if is_text:
+        monkeypatch.setattr(siglip_weights, "text_layers", lambda *_: {})
+        model = small_model(lambda: siglip.build_text("", 5, ""))
+        tower, inputs = tower_of(model), np.random.default_rng(0).normal(size=(2, 5, 128)).astype(np.float32)
+    else:
+        model, tower, inputs = Small().build(), Small().tower(), PIXELS[:2, 0]
+    graph = towers.TowerGraph(tower, inputs[0]).for_openvino()
+    core = converter.import_openvino().Core()
+    outputs = core.compile_model(graph, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})(inputs)
+    for name, expected in model(inputs.astype(np.float32)).items():
+        np.testing.assert_allclose(outputs[name], expected, atol=1e-5)
 
 
 @pytest.fixture(scope="module")
@@ -55,7 +82,7 @@ def test_eight_bits_stay_near_the_network_and_are_the_same_alone_and_in_any_thre
     if bfloat16 and not runtime.has_bfloat16():
         pytest.skip("This CPU has no bfloat16.")
     monkeypatch.setattr(runtime, "has_bfloat16", lambda: bfloat16)
-    engine, expected = runtime.load("int8", Small(), folder), Small().build()(PIXELS[:, 0])
+    engine, expected = runtime.load("int8", Small(), folder), Small().build()(PIXELS[:, 0].astype(np.float32))
     with ThreadPoolExecutor(4) as pool:
         outputs = list(pool.map(engine, PIXELS))
     for name, exact in expected.items():
@@ -64,6 +91,9 @@ def test_eight_bits_stay_near_the_network_and_are_the_same_alone_and_in_any_thre
         )
         assert 1e-4 < error < 0.03
     np.testing.assert_array_equal(engine(PIXELS[3])["patches"], outputs[3]["patches"])
+    fresh = runtime.load("int8", Small(), folder)
+    batch = fresh(np.resize(PIXELS[:, 0], (fresh.batch_size, 64, 64, 3)))
+    np.testing.assert_array_equal(batch["patches"][:1], outputs[0]["patches"])
 
 
 @pytest.mark.slow
@@ -73,9 +103,9 @@ def test_a_cpu_that_is_capped_below_vnni_does_not_get_the_weights_that_need_it()
     assert subprocess.run([sys.executable, "-c", program], env=environment).returncode == 0
 
 
-def test_damaged_blocks_are_made_again(folder, capsys):
+def test_a_damaged_graph_is_made_again(folder, capsys):
     expected = runtime.load("int8", Small(), folder)(PIXELS[0])["vector"]
-    os.truncate(min(pathlib.Path(runtime.converted("int8", Small(), folder)).glob("blocks.*")), 1000)
+    os.truncate(min(pathlib.Path(runtime.converted("int8", Small(), folder)).glob("model.*")), 1000)
     np.testing.assert_array_equal(runtime.load("int8", Small(), folder)(PIXELS[0])["vector"], expected)
     assert "was damaged" in capsys.readouterr().err
 
@@ -116,8 +146,8 @@ class Finder:
             sys.exit(os.environ.get("ORT_DISABLE_TELEMETRY") != "1")
 sys.meta_path.insert(0, Finder())
 from laso_tf.engines import eight_bits
-from laso_tf.engines import runtime
-runtime.OnnxEngine("")
+from laso_tf.engines import cpu_engines
+cpu_engines.OnnxEngine("")
 """
     environment = os.environ | {"ORT_DISABLE_TELEMETRY": "0"}
     assert subprocess.run([sys.executable, "-c", program], env=environment).returncode == 0
