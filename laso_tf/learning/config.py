@@ -91,6 +91,7 @@ class ZeroShotCalibration:
         per_peak_deficit, usual_peak, usual_peak_per_breadth: one that scores below the usual peak on them is
             probably absent. This counts in proportion to the sample's variance, since in a narrow domain all
             names score low.
+        usual_peak_per_log_size, usual_size: the best of fewer images score lower.
         top_share: the best images, whose mean lead decides the weight of the feedback.
         per_mean_lead, lead_images: one that leads on most images is common. The mean is of so many, at even ranks.
         min_midpoint: a bound, since the terms fall without limit as a label gets more common.
@@ -113,6 +114,8 @@ class ZeroShotCalibration:
     broad_below: float = 0.03
     usual_peak: float = 1.15
     usual_peak_per_breadth: float = -4.0
+    usual_peak_per_log_size: float = 0.1
+    usual_size: int = 800
     even_lead: float = 0.03
     peak_share: float = 0.005
     top_share: float = 0.03

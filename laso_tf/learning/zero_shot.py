@@ -24,7 +24,7 @@ class Statistics:
         specificity: the text's mean cosine with the vocabulary. It is lowest for broad words, such as `person`.
         peak: the name's mean score on its very best images.
         peak_lead, mean_lead: its mean lead on those, and on all.
-        variance: of the sample's image embeddings.
+        variance, size: of the sample's image embeddings, and their number.
     """
 
     low: float
@@ -34,6 +34,7 @@ class Statistics:
     peak_lead: float
     mean_lead: float
     variance: float
+    size: int
 
 
 def classifier(
@@ -99,6 +100,7 @@ def adapted(
         peak_lead=float(leads[:peak].mean()),
         mean_lead=float(leads[len(top) :].mean()),
         variance=sample.variance,
+        size=len(sample),
     )
     return raw, statistics
 
@@ -107,6 +109,7 @@ def midpoint(statistics: Statistics, config: ZeroShotCalibration) -> float:
     """The score at which the label is as likely as not."""
     breadth = _breadth(statistics.specificity, config)
     usual_peak = config.usual_peak + config.usual_peak_per_breadth * breadth
+    usual_peak += config.usual_peak_per_log_size * np.log(np.minimum(statistics.size / config.usual_size, 1))
     return (
         config.midpoint
         + config.per_low * statistics.low

@@ -191,6 +191,8 @@ class Fitter:
                     yield label, functools.partial(_member_fit, job, label.id)
 
     def save(self, record: Record, label: Label, fit: LabelFit) -> None:
+        if record.name_use != "ignore":
+            fit = dataclasses.replace(fit, nearest_words=self._texts.nearest_words(label))
         record.put_fit(label.id, fit)
         self._texts.save(record, label)
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from laso_tf.backbones.backbone import Backbone
-from laso_tf.backbones.text import LabelText, TextEncoder
+from laso_tf.backbones.text import LabelText, TextEncoder, nearest_words
 from laso_tf.embeddings.store import FeatureStore
 from laso_tf.learning import rivals
 from laso_tf.tagger.labels import Label
@@ -69,6 +69,11 @@ class LabelTexts:
             self._rivals = _Rivals(relations, names, chosen)
 
         return prepare
+
+    def nearest_words(self, label: Label) -> list[str]:
+        """How its text was understood, or nothing if it has not been embedded."""
+        embedding = self._embeddings.get(self.key(label))
+        return [] if embedding is None else nearest_words(self._backbone, embedding, label.text)
 
     def save(self, record: Record, label: Label) -> None:
         """So that a refit is the same under any engine, and needs no text tower."""
