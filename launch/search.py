@@ -1,4 +1,4 @@
-"""Finds images by words and by example. `+` or `|` asks for both, `&` for what two images share, `-` takes away.
+"""Finds images and videos by words and by example. `+` or `|` asks for both, `&` for what two share, `-` takes away.
 
 laso search --images=photos --text='a dog on a beach'
 laso search --images=photos --query='a.jpg - {cage}'
@@ -37,6 +37,14 @@ _EXACT = flags.DEFINE_bool(
     "exact", False, "Read the regions of every image, not only of the likeliest tenth."
 )
 _SCORES = flags.DEFINE_bool("scores", False, "Print each image's score, and a tab, before its path.")
+_TIMES = flags.DEFINE_bool(
+    "times",
+    False,
+    "Print the seconds of a video's best frame, or nothing for an image, and a tab, before its path.",
+)
+_LANGUAGE = flags.DEFINE_string(
+    "language", None, "Of the words, such as de; by default the tagger's, or English."
+)
 _GALLERY = flags.DEFINE_string("gallery", None, "An .html page to write, with the images.")
 _BACKBONE = flags.DEFINE_string(
     "backbone", None, "A pretrained backbone; by default siglip2_base, or the run's or the tagger's."
@@ -52,8 +60,12 @@ def main() -> None:
     parsed = [*map(expressions.parse, _QUERIES.value), *map(queries.of_text, _TEXTS.value)]
     if not parsed:
         raise UserError("Say what to search for, with --text='a dog' or --query='a.jpg - {cage}'.")
-    if _EXPLAIN.value and (_GALLERY.value or _SCORES.value or _MIN_PROBABILITY.value is not None):
-        raise UserError("--explain finds no images. Leave out --gallery, --scores and --min_probability.")
+    if _EXPLAIN.value and (
+        _GALLERY.value or _SCORES.value or _TIMES.value or _MIN_PROBABILITY.value is not None
+    ):
+        raise UserError(
+            "--explain finds no images. Leave out --gallery, --scores, --times and --min_probability."
+        )
     if not (_IMAGES.value or _EXPLAIN.value):
         raise UserError("Say where to search, with --images=FOLDER.")
     if _GALLERY.value:
@@ -62,7 +74,7 @@ def main() -> None:
         gallery.check_output(_GALLERY.value)
     store = _open_store()
     searcher = queries.Searcher(
-        parsed, _IMAGES.value or (), None, _TAGGER.value, _RUN.value, _BACKBONE.value, store
+        parsed, _IMAGES.value or (), None, _TAGGER.value, _RUN.value, _BACKBONE.value, store, _LANGUAGE.value
     )
     if _EXPLAIN.value:
         print("\n".join(", ".join(words) for words in searcher.explanations(_TOP.value or 5)))
@@ -81,9 +93,12 @@ def main() -> None:
 
 def _listing(result: "Result") -> str:
     """A line for each match."""
-    if _SCORES.value:
-        return "".join(f"{match.score:.4f}\t{match.image}\n" for match in result.matches)
-    return "".join(f"{match.image}\n" for match in result.matches)
+    lines = []
+    for match in result.matches:
+        cells = [f"{match.score:.4f}"] if _SCORES.value else []
+        cells += ["" if match.time is None else f"{match.time:.2f}"] if _TIMES.value else []
+        lines.append("\t".join([*cells, match.image]) + "\n")
+    return "".join(lines)
 
 
 def _write_gallery(path: str, by_query: "list[tuple[str, Result]]", cache_folder: str) -> None:

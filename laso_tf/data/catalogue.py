@@ -76,7 +76,7 @@ class _Index:
 def read_catalogue(path: str, options: ReadOptions, may_list_none: bool = False) -> Catalogue:
     """With `may_list_none`, annotations whose every list is empty are read, and have no labels."""
     annotations, source = read_annotations(path, options)
-    entries = annotations.entries
+    entries = _without_clips(annotations.entries, source)
     if not entries:
         raise UserError(f"{path} lists no images. Check the export.")
     index = _index(annotations, path, source)
@@ -103,6 +103,13 @@ def read_catalogue(path: str, options: ReadOptions, may_list_none: bool = False)
     return Catalogue(
         labels, splits, [f"Read {path} as {annotations.title}.", *source.notes], missing, unnamed
     )
+
+
+def _without_clips(entries: Sequence[Entry], source: Source) -> list[Entry]:
+    """`laso tag` lists videos beside the images, and a row does not say which frame shows its labels."""
+    if clips := [entry.names[0] for entry in entries if listing.has_video_suffix(entry.names[0])]:
+        source.note(f"Left out {len(clips):,} video(s): {listing.some(clips)}.")
+    return [entry for entry in entries if not listing.has_video_suffix(entry.names[0])]
 
 
 def _as_seen(name: str) -> str:

@@ -28,4 +28,4 @@ def data_url(content: bytes, media_type: str) -> str:
 
 
 def thumbnail_url(image: ImageRef, side: int) -> str:
-    return data_url(images.thumbnail(image.read(), side), "image/jpeg")
+    return data_url(images.thumbnail(images.read(image), side), "image/jpeg")

@@ -7,7 +7,7 @@ import numpy as np
 
 from laso_tf import progress
 from laso_tf.backbones.extractor import Extractor
-from laso_tf.data.refs import ImageRef
+from laso_tf.data.refs import ImageRef, file_key
 from laso_tf.features import Features
 from laso_tf.learning.classifiers import Classifiers, normalised_product
 from laso_tf.learning.sample import MIN_SAMPLE, UnlabelledSample
@@ -22,6 +22,8 @@ _VECTORS_PER_BLOCK = 256  # A block fits in a core's cache.
 class Corpus:
     """Images with their (images, d) embeddings, which are not copied. Regions need the `extractor`.
 
+    A clip is one row, with the embeddings of its middle frame.
+
     One thread may append while others read: a row counts only once all of its data is in place.
     """
 
@@ -33,6 +35,7 @@ class Corpus:
         self._count = len(vectors)
         self._sum = vectors.sum(axis=0, dtype=np.float64) if len(vectors) else np.zeros(1)
         self._rows_by_digest: dict[str, list[int]] = {}
+        self.clip_rows: list[int] = []
         self._index_digests(0)
         self._centred_norms = np.zeros(0)  # Valid while it has a value for every row.
         self._sample: UnlabelledSample | None = None
@@ -66,8 +69,8 @@ class Corpus:
         return (self._sum + vectors.sum(axis=0, dtype=np.float64)) / (self._count + len(vectors) + 1)
 
     def rows_of(self, digest: str | None) -> list[int]:
-        """The rows of an image and its copies."""
-        return self._rows_by_digest.get(digest or "", [])
+        """The rows of an image and its copies. A frame has its clip's."""
+        return self._rows_by_digest.get(file_key(digest or ""), [])
 
     def vectors_of(self, rows: Sequence[int] | np.ndarray) -> np.ndarray:
         """In float32."""
@@ -154,3 +157,5 @@ class Corpus:
         for row in range(start, len(self.images)):
             if digest := self.images[row].digest:
                 self._rows_by_digest.setdefault(digest, []).append(row)
+            if self.images[row].is_clip:
+                self.clip_rows.append(row)

@@ -1,13 +1,16 @@
 """An index makes queries and answers them: it shortlists by approximate scores, and re-ranks by exact ones."""
 
+import contextlib
 import dataclasses
 from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from laso_tf.backbones import text, vocabulary
+from laso_tf import progress
+from laso_tf.backbones import text, vocabulary, word_lists
 from laso_tf.backbones.extractor import Extractor
+from laso_tf.data.images import BadImage
 from laso_tf.data.refs import ImageRef
 from laso_tf.errors import UserError
 from laso_tf.features import Features
@@ -15,7 +18,7 @@ from laso_tf.learning import decisions, zero_shot
 from laso_tf.learning.classifiers import Classifiers
 from laso_tf.operators import expressions
 from laso_tf.operators.expressions import Expression, Term, Words
-from laso_tf.searching import algebra
+from laso_tf.searching import algebra, clips
 from laso_tf.searching.algebra import Algebra, Condition, Query
 from laso_tf.searching.arrays import Rows, map_blocks, top_k
 from laso_tf.searching.corpus import Corpus
@@ -34,7 +37,7 @@ _OVERRIDE_LOGIT = 40.0  # Its probability rounds to 1, and it outranks any model
 
 @dataclasses.dataclass(frozen=True)
 class Match:
-    """An image that was found.
+    """An image that was found, or the best frame of a clip.
 
     Attributes:
         row: its position in the index.
@@ -52,6 +55,12 @@ class Match:
     def image(self) -> str:
         """Its path, or its file name in a dataset."""
         return self.source.name
+
+    @property
+    def time(self) -> float | None:
+        """In a clip, the seconds from its start."""
+        ms = self.source.milliseconds
+        return None if ms is None else ms / 1000
 
 
 class Index:
@@ -107,9 +116,17 @@ class Index:
     # Queries of words, labels and images
 
     def query(
-        self, expression: Expression, images: Mapping[str, Features], tagger: Tagger | Predictor | None = None
+        self,
+        expression: Expression,
+        images: Mapping[str, Features],
+        tagger: Tagger | Predictor | None = None,
+        language: str | None = None,
     ) -> Query:
-        """`images` has the features of each image that it names. Words that name a label of `tagger` mean it."""
+        """`images` has the features of each image that it names. Words that name a label of `tagger` mean it.
+
+        Other words are in `language`, which is by default the tagger's, or English.
+        """
+        language = language_of(language, tagger)
         algebra.refuse_intersection_of_words(expression)
         operators = self._algebra()
 
@@ -117,7 +134,7 @@ class Index:
             if not isinstance(term, Words):
                 return operators.of_image(images[term])
             label = self._label_condition(term.text, tagger) if tagger else None
-            return operators.of_condition(label or self._text_condition(term.text))
+            return operators.of_condition(label or self._text_condition(term.text, language))
 
         return operators.in_corpus_space(expressions.evaluate(expression, value_of, operators.apply))
 
@@ -163,17 +180,30 @@ class Index:
         rows = range(len(self)) if exact else self._shortlist(query, top + len(without))
         if not len(rows):
             return []
+        # A clip's row says nothing of its other frames, so no shortlist can rule it out.
+        clip_rows = sorted(set(self.corpus.clip_rows).difference(without))
+        if clip_rows and not (isinstance(rows, range) and clip_rows[-1] < len(rows)):
+            rows = np.union1d(rows, clip_rows)
         cosines = self.corpus.cosines(query.direction, rows)
         logits = self.corpus.logits(query.classifiers, rows, query.log_odds)
+        frames = self._best_frames(query, clip_rows)
+        for position, frame in zip(np.searchsorted(rows, list(frames)), frames.values(), strict=True):
+            cosines[position], logits[position] = frame.cosine, frame.logits
         self._apply_overrides(query, rows, logits)
         scores = query.scores(cosines, logits)
         probabilities = query.probabilities(logits)
 
         rows = np.asarray(rows)
         is_eligible = decisions.decide(probabilities, min_probability) & ~np.isin(rows, list(without))
+        sources = {row: frame.image for row, frame in frames.items()}
         best = top_k(np.flatnonzero(is_eligible), scores[is_eligible], top)
         return [
-            Match(self.images[rows[i]], int(rows[i]), float(scores[i]), float(probabilities[i]))
+            Match(
+                sources.get(int(rows[i]), self.images[rows[i]]),
+                int(rows[i]),
+                float(scores[i]),
+                float(probabilities[i]),
+            )
             for i in best[np.argsort(-scores[best], kind="stable")]
         ]
 
@@ -198,14 +228,26 @@ class Index:
         """The images nearest to a direction by cosine, except the rows `without`."""
         return self.search(Query(query.astype(np.float32)), top, without) if np.any(query) else []
 
+    def _best_frames(self, query: Query, rows: Sequence[int]) -> dict[int, clips.BestFrame]:
+        """By row. A clip that can no longer be read is left to its row's own embeddings."""
+        frames = {}
+        if self.extractor:
+            for row in progress.bar(rows, "Searching videos", unit="video"):
+                with contextlib.suppress(BadImage):
+                    frames[row] = clips.best_frame(
+                        query, self.images[row], self.extractor, self.corpus.centre
+                    )
+        return frames
+
     def _algebra(self) -> Algebra:
         return Algebra(self.corpus.centre, self._run, self._backbone, self.vocabulary)
 
-    def _text_condition(self, words: str) -> Condition:
+    def _text_condition(self, words: str, language: str) -> Condition:
         algebra.require_text_tower(self._backbone, f"search for {{{words}}}")
         assert self.extractor
         backbone = self.extractor.backbone
-        (embedding,) = text.TextEncoder(backbone, self.extractor.store).embed_labels([(words, "")])
+        encoder = text.TextEncoder(backbone, self.extractor.store)
+        (embedding,) = encoder.embed_labels([text.LabelText(words, language=language)])
         classifier = zero_shot.classifier(
             embedding, self.corpus.sample(), backbone.preset.learner, text.vocabulary_embeddings(backbone)
         )
@@ -289,6 +331,13 @@ class GrowingIndex(Index):
 
     def _stages(self, query: Query, top: int) -> list[Stage]:
         return self._quantised.stages(query, top)
+
+
+def language_of(given: str | None, tagger: Tagger | Predictor | None) -> str:
+    if given:
+        return word_lists.language_code(given)
+    predictor = tagger.predictor if isinstance(tagger, Tagger) else tagger
+    return predictor.language if predictor else word_lists.ENGLISH
 
 
 def label_named(predictor: Predictor, words: str) -> labels.Label | None:

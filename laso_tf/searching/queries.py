@@ -9,6 +9,7 @@ from laso_tf import progress
 from laso_tf.backbones import text
 from laso_tf.backbones.backbone import Backbone, agreed, pretrained
 from laso_tf.backbones.extractor import Extractor, Found
+from laso_tf.clips.reader import ClipReader
 from laso_tf.data import listing, sources
 from laso_tf.data.refs import ImageRef
 from laso_tf.data.sources import Images, Path
@@ -19,7 +20,7 @@ from laso_tf.operators import expressions
 from laso_tf.operators.expressions import Expression, Words
 from laso_tf.runs.run import Run
 from laso_tf.searching import algebra
-from laso_tf.searching.index import Index, Match, label_named
+from laso_tf.searching.index import Index, Match, label_named, language_of
 from laso_tf.tagger.tagger import Tagger, opened
 
 TOP = 10
@@ -44,6 +45,7 @@ def search(
     tagger: Tagger | Path | None = None,
     run: Path | None = None,
     backbone: Backbone | str | None = None,
+    language: str | None = None,
     store: FeatureStore | None = None,
 ) -> list[Match]:
     """The images that best match an expression such as `a.jpg - {cage}` or `{dog} + {frisbee}`, the best first.
@@ -51,7 +53,8 @@ def search(
     Args:
         query: the expression, or one image. A name in it is a key of `examples`, a path, or the end of the path
             of one of `images`.
-        images: a folder, a dataset, files, or images in memory. A match's `row` is its place among them.
+        images: a folder, a dataset, files, or images in memory. A match's `row` is its place among them,
+            and in a video its `time` is that of the best frame.
         top: how many at most. It is 10 by default, or unlimited with `min_probability`.
         min_probability: leaves out images that are less likely to show what the query's words ask for.
         examples: images for the query to name, such as `{"a": pil_image}`.
@@ -59,11 +62,12 @@ def search(
         tagger: words that name one of its labels mean that label. It gives its backbone.
         run: it gives its backbone and its learned operators.
         backbone: one, or its name. By default it is the tagger's, the run's, or SigLIP 2.
+        language: that of the words, such as `de`. By default it is the tagger's, or English.
     """
     if not isinstance(query, str):
         examples = {"query": query}
         query = "query"
-    searcher = Searcher([expressions.parse(query)], images, examples, tagger, run, backbone, store)
+    searcher = Searcher([expressions.parse(query)], images, examples, tagger, run, backbone, store, language)
     return searcher.results(top, min_probability, exact)[0].matches
 
 
@@ -73,13 +77,16 @@ def explain(
     *,
     top: int = 5,
     examples: Mapping[str, Images] | None = None,
+    language: str | None = None,
     store: FeatureStore | None = None,
 ) -> list[str]:
     """Up to `top` words for what an expression holds, the strongest first. `images` only serve to find names."""
     if not isinstance(query, str):
         examples = {"query": query}
         query = "query"
-    return Searcher([expressions.parse(query)], images, examples, store=store).explanations(top)[0]
+    return Searcher(
+        [expressions.parse(query)], images, examples, store=store, language=language
+    ).explanations(top)[0]
 
 
 class Searcher:
@@ -94,9 +101,11 @@ class Searcher:
         run: Path | None = None,
         backbone: Backbone | str | None = None,
         store: FeatureStore | None = None,
+        language: str | None = None,
     ) -> None:
         self._queries = queries
         self._tagger = None if tagger is None else opened(tagger)
+        self._language = language_of(language, self._tagger)
         self._run = None if run is None else Run.open(os.fspath(run))
         backbones = {
             "--run": self._run.backbone if self._run else None,
@@ -136,7 +145,7 @@ class Searcher:
         refs, features = self._embed_query_images()
         with ThreadPoolExecutor(1) as pool:
             caching = pool.submit(self._cache_text_embeddings)
-            found = self._extractor.features(self._images)
+            found = ClipReader(self._extractor).read_through(self._extractor.features(self._images))
             caching.result()
         found.note_unreadable()
         if not found.images:
@@ -148,7 +157,7 @@ class Searcher:
         for expression in self._queries:
             query_images = [refs[name] for name in expressions.names(expression)]
             without = [row for image in query_images for row in index.rows_of(image.digest)]
-            query = index.query(expression, features, self._tagger)
+            query = index.query(expression, features, self._tagger, self._language)
             matches = index.search(query, top, without, min_probability or 0, exact)
             results.append(Result(query_images, [_with_input_row(match, found) for match in matches]))
         return results
@@ -157,12 +166,13 @@ class Searcher:
         algebra.require_text_tower(self._extractor.backbone, "explain a query")
         index = Index.empty(self._extractor)
         _, features = self._embed_query_images()
-        return [index.explain(index.query(each, features, self._tagger), top) for each in self._queries]
+        queries = (index.query(each, features, self._tagger, self._language) for each in self._queries)
+        return [index.explain(query, top) for query in queries]
 
     def _cache_text_embeddings(self) -> None:
         if self._texts:
             encoder = text.TextEncoder(self._extractor.backbone, self._extractor.store)
-            encoder.embed_labels([(words, "") for words in self._texts])
+            encoder.embed_labels([text.LabelText(words, language=self._language) for words in self._texts])
 
     def _embed_query_images(self) -> tuple[dict[str, ImageRef], dict[str, Features]]:
         """By name: each image with its digest, and its features."""

@@ -10,7 +10,11 @@ import numpy as np
 from laso_tf import blas, progress
 from laso_tf.backbones.backbone import Backbone
 from laso_tf.backbones.extractor import Extractor, Found
-from laso_tf.data.refs import ImageRef
+from laso_tf.backbones.word_lists import ENGLISH
+from laso_tf.clips.pooling import ClipScores, Span
+from laso_tf.clips.reader import ClipReader
+from laso_tf.data.images import BadImage
+from laso_tf.data.refs import ImageRef, file_key
 from laso_tf.errors import UserError
 from laso_tf.features import Features
 from laso_tf.learning import decisions
@@ -23,7 +27,7 @@ from laso_tf.tagger.migrations.file_digests import Matcher
 from laso_tf.tagger.record import Record
 from laso_tf.tagger.relations import Relations
 
-COLUMNS = ("image", "labels", "scores", "unfamiliar", "error")
+COLUMNS = ("image", "labels", "scores", "unfamiliar", "error", "times")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,7 +39,9 @@ class Tags:
         scores: the model's probability of every label, or NaN if there is an `error`.
         unfamiliar: whether the image is unlike all that the tagger has seen, or unlike a group's images. It then
             gets no label that was learned from examples, and none of that group.
-        error: why the input could not be read as an image.
+        error: why the input could not be read as an image or a video.
+        times: for a video, when each of its labels is seen, as starts and ends in seconds.
+        best_ms: for a video, the time of every label's best frame, in milliseconds.
         is_annotated: whether the tagger has a yes or a no for it, which rules it out as a test image.
     """
 
@@ -45,11 +51,17 @@ class Tags:
     unfamiliar: bool = False
     error: str | None = None
     is_annotated: bool = dataclasses.field(default=False, repr=False)
+    times: dict[str, list[Span]] | None = None
+    best_ms: dict[str, int] | None = dataclasses.field(default=None, repr=False)
 
     @property
     def image(self) -> str:
         """Its path, or its file name in a dataset."""
         return self.source.name
+
+    def picture(self, label: str) -> ImageRef:
+        """What to show for a label: the image, or a video's best frame."""
+        return self.source.frame_at(self.best_ms[label]) if self.best_ms else self.source
 
     def as_row(self) -> dict[str, object]:
         """By `COLUMNS`, as valid UTF-8, and with None in place of NaN."""
@@ -59,7 +71,16 @@ class Tags:
             "scores": dict.fromkeys(self.scores) if self.error else self.scores,
             "unfamiliar": self.unfamiliar,
             "error": self.error,
+            "times": None if self.times is None else self.spans(),
         }
+
+    def spans(self) -> list[dict[str, object]]:
+        """`times` as records of one form, which every table format can hold."""
+        return [
+            {"label": label, "start": start, "end": end}
+            for label, spans in (self.times or {}).items()
+            for start, end in spans
+        ]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -87,7 +108,7 @@ class Overrides:
     """People's explicit answers, which override the model.
 
     Attributes:
-        answers: by label id, and then by digest.
+        answers: by label id, and then by digest. The latest on any frame of a clip holds for the clip.
         annotated: the images with any yes or no, even an implied one.
         matcher: finds the images whose answers are stored under another key than their digest.
     """
@@ -138,22 +159,29 @@ class Predictor:
     history: Sequence[str] = ()
     strictness: float = 0.0
     supporting: Sequence[FittedLabel] = ()
+    language: str = ENGLISH
 
     @classmethod
     def read(cls, record: Record, backbone: Backbone) -> "Predictor":
         annotated = record.annotated()
-        answers = {label.id: record.explicit_answers(label.id) for label in record.labels()}
+        answers = {
+            label.id: {
+                file_key(digest): answer for digest, answer in record.explicit_answers(label.id).items()
+            }
+            for label in record.labels()
+        }
         version = record.backbone.version
         return cls(
             backbone,
             [FittedLabel.read(record, label) for label in record.labels()],
-            Overrides(answers, annotated, Matcher.of(record, annotated)),
+            Overrides(answers, set(map(file_key, annotated)), Matcher.of(record, annotated)),
             record.novelty(),
             record.retired_ids(),
             len(record.sample()),
             None if version == backbone.version else version,
             record.history(),
             record.strictness,
+            language=record.language,
         )
 
     @functools.cached_property
@@ -164,6 +192,14 @@ class Predictor:
     @functools.cached_property
     def ids(self) -> list[str]:
         return [each.label.id for each in self.fitted]
+
+    @functools.cached_property
+    def _columns(self) -> dict[str, int]:
+        return {name: column for column, name in enumerate(self.labels)}
+
+    @functools.cached_property
+    def _model_ids(self) -> list[str]:
+        return [each.label.id for each in (*self.fitted, *self.supporting)]
 
     @functools.cached_property
     def thresholds(self) -> np.ndarray:
@@ -213,8 +249,9 @@ class Predictor:
         )
 
     def __getitem__(self, name: str) -> FittedLabel:
-        label = labels.find([each.label for each in self.fitted], name)
-        return self.fitted[self.ids.index(label.id)]
+        if name not in self._columns:
+            name = labels.find([each.label for each in self.fitted], name).name
+        return self.fitted[self._columns[name]]
 
     def only(self, names: str | Sequence[str] | None) -> "Predictor":
         """With just these labels, in this order, which get the same tags as before. None keeps all."""
@@ -236,20 +273,28 @@ class Predictor:
         """A row for every image, in order and in bounded memory."""
         with progress.bar(None, "Tagging", len(images), unit="image", disable=not show_progress) as bar:
             for found in extractor.chunks(images, patches=self.uses_regions):
-                yield from self._rows(found)
-                bar.update(len(found.images) + len(found.bad))
+                for tags in self._rows(found, extractor):
+                    yield tags
+                    bar.update()
 
     def log_odds(self, features: Features) -> np.ndarray:
         """(images, labels), of which the scores are the `decisions.probabilities`."""
         with blas.one_thread():
             return self.model.forward(features)[0][:, : len(self.fitted)]
 
+    def score_clip(self, clip: ImageRef, extractor: Extractor) -> ClipScores:
+        """Over the `model`'s columns. Raises `BadImage` if the clip cannot be read."""
+        scores = ClipScores(self.model)
+        for frames in ClipReader(extractor).frames(clip, self.uses_regions):
+            scores.add(frames.starts, frames.ends, frames.features)
+        return scores
+
     def scores(self, features: Features) -> np.ndarray:
         return decisions.probabilities(self.log_odds(features))
 
     def answers(self, label: str) -> dict[str, bool]:
         """By digest, what people's answers settle for the label with this id, through its group and its kin too."""
-        ids = [each.label.id for each in (*self.fitted, *self.supporting)]
+        ids = self._model_ids
         digests = list(set[str]().union(*(self.overrides.answers.get(id_, ()) for id_ in ids)))
         settled = self.model.with_implied_answers(self.overrides.matrix(ids, digests))[:, ids.index(label)]
         return {
@@ -261,11 +306,30 @@ class Predictor:
     def failure(self, image: ImageRef, reason: str) -> Tags:
         return Tags(image, [], dict.fromkeys(self.labels, math.nan), error=reason)
 
-    def _rows(self, found: Found) -> Iterator[Tags]:
+    def _rows(self, found: Found, extractor: Extractor) -> Iterator[Tags]:
         readable = iter(self._tags(found.images, found.features) if found.images else ())
         unreadable = (self.failure(image, reason) for image, reason in found.bad)
         for is_readable in found.is_readable:
-            yield next(readable if is_readable else unreadable)
+            tags = next(readable if is_readable else unreadable)
+            yield self._clip_tags(tags.source, extractor) if is_readable and tags.source.is_clip else tags
+
+    def _clip_tags(self, clip: ImageRef, extractor: Extractor) -> Tags:
+        try:
+            scores = self.score_clip(clip, extractor)
+        except BadImage as error:
+            return self.failure(clip, str(error))
+        digest = file_key(str(clip.digest))
+        present = scores.decide(self.overrides.matrix(self._model_ids, [digest])[0])
+        labels, probabilities = self._by_name(present, decisions.probabilities(scores.log_odds))
+        return Tags(
+            clip,
+            labels,
+            probabilities,
+            unfamiliar=scores.is_unfamiliar,
+            is_annotated=digest in self.overrides.annotated,
+            times={label: scores.spans(self._columns[label]) for label in labels},
+            best_ms=dict(zip(self.labels, scores.best_ms.tolist(), strict=False)),
+        )
 
     def _tags(self, images: Sequence[ImageRef], features: Features) -> Iterator[Tags]:
         digests = [str(image.digest) for image in images]
@@ -273,19 +337,21 @@ class Predictor:
             log_odds, unfamiliar = self.model.forward(features)
             overrides = self.overrides.recognising(images, features.vectors)
         scores = decisions.probabilities(log_odds)
-        ids = [*self.ids, *(each.label.id for each in self.supporting)]
-        present = self.model.decide(scores, overrides.matrix(ids, digests))[:, : len(self.fitted)]
-        scores = scores[:, : len(self.fitted)]
+        present = self.model.decide(scores, overrides.matrix(self._model_ids, digests))
         for row, image in enumerate(images):
-            columns = np.flatnonzero(present[row])
-            ranked = columns[np.argsort(-scores[row, columns], kind="stable")]
             yield Tags(
                 image,
-                [self.labels[column] for column in ranked],
-                dict(zip(self.labels, scores[row].tolist(), strict=True)),
+                *self._by_name(present[row], scores[row]),
                 unfamiliar=bool(unfamiliar[row]),
                 is_annotated=digests[row] in overrides.annotated,
             )
+
+    def _by_name(self, present: np.ndarray, scores: np.ndarray) -> tuple[list[str], dict[str, float]]:
+        """One input's tags, the likeliest first, and its scores, without the supporting labels."""
+        columns = np.flatnonzero(present[: len(self.fitted)])
+        ranked = columns[np.argsort(-scores[columns], kind="stable")]
+        by_label = dict(zip(self.labels, scores[: len(self.fitted)].tolist(), strict=True))
+        return [self.labels[column] for column in ranked], by_label
 
 
 def note_errors(rows: Iterable[Tags]) -> Iterator[Tags]:

@@ -14,10 +14,11 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TextIO
 
 from laso_tf import storage
-from laso_tf.data import listing
-from laso_tf.data.images import upright_size
+from laso_tf.clips import times
+from laso_tf.data import images as image_files
+from laso_tf.data import listing, pages
 from laso_tf.data.readers.cells import escape_cell, join_labels
-from laso_tf.data.readers.columns import SCORE_PREFIX
+from laso_tf.data.readers.columns import SCORE_PREFIX, STATUS_COLUMNS, TIMES_COLUMN
 from laso_tf.data.refs import ImageRef
 from laso_tf.errors import UserError
 from laso_tf.tagger.prediction import Tags
@@ -25,6 +26,7 @@ from laso_tf.tagging import buckets
 
 WRITER = "laso tag"
 DOCUMENT_ROOT = "LABEL_STUDIO_LOCAL_FILES_DOCUMENT_ROOT"
+_FRAME_SIDE = 640
 _PARQUET_METADATA = {b"writer": WRITER.encode()}
 _PARQUET_CELLS_AT_ONCE = 1 << 18
 
@@ -82,11 +84,16 @@ def document_root(images: str, given: str | None) -> str:
 
 def _csv(file: TextIO, labels: Sequence[str], images: Iterable[Tags]) -> None:
     writer = csv.writer(file)
-    writer.writerow(["image", "labels", *(SCORE_PREFIX + label for label in labels), "unfamiliar", "error"])
+    writer.writerow(
+        ["image", "labels", *(SCORE_PREFIX + label for label in labels), *STATUS_COLUMNS, TIMES_COLUMN]
+    )
     for tags in images:
         scores = ("" if tags.error else f"{score:.4f}" for score in tags.scores.values())
         status = str(tags.unfamiliar).lower(), escape_cell(tags.error or "")
-        writer.writerow([escape_cell(tags.image), escape_cell(join_labels(tags.labels)), *scores, *status])
+        when = escape_cell("; ".join(times.in_words(tags.times or {})))
+        writer.writerow(
+            [escape_cell(tags.image), escape_cell(join_labels(tags.labels)), *scores, *status, when]
+        )
 
 
 def _json_lines(file: TextIO, labels: Sequence[str], images: Iterable[Tags]) -> None:
@@ -111,13 +118,15 @@ def _coco(file: TextIO, labels: Sequence[str], images: Iterable[Tags]) -> None:
                 errors.append({"file_name": tags.image, "error": tags.error})
                 continue
             number += 1
-            width, height = upright_size(tags.source.read())
+            width, height = image_files.upright_size(image_files.read(tags.source))
             entry = {"id": number, "file_name": tags.image, "width": width, "height": height}
             _item(file, number, entry | {"unfamiliar": tags.unfamiliar})
             box = {"bbox": [0, 0, width, height], "area": width * height, "iscrowd": 0, "segmentation": []}
             for label in tags.labels:
                 count += 1
-                annotation = {"id": count, "image_id": number, "category_id": ids[label]}
+                annotation: dict[str, Any] = {"id": count, "image_id": number, "category_id": ids[label]}
+                if tags.times:
+                    annotation["times"] = tags.times[label]
                 _item(annotations, count, {**annotation, **box, "score": tags.scores[label]})
         file.write('\n],\n"annotations": [')
         annotations.seek(0)
@@ -142,6 +151,12 @@ def _label_studio(file: TextIO, labels: Sequence[str], images: Iterable[Tags], r
             "result": [choices] if tags.labels else [],
         }
         data = {"image": _address(tags.source, root), "unfamiliar": tags.unfamiliar}
+        if (
+            tags.times is not None
+        ):  # The project's interface shows images, so a clip's task holds its best frame.
+            best = tags.picture(max(tags.scores, key=tags.scores.__getitem__))
+            data["video"], data["image"] = data["image"], pages.thumbnail_url(best, _FRAME_SIDE)
+            data["times"] = "; ".join(times.in_words(tags.times))
         _item(file, number, {"predictions": [prediction], "data": data})
     file.write("\n]\n")
 
@@ -172,6 +187,7 @@ def _parquet(file: TextIO, labels: Sequence[str], images: Iterable[Tags]) -> Non
         "scores": pa.struct([(label, pa.float64()) for label in labels]),
         "unfamiliar": pa.bool_(),
         "error": pa.string(),
+        "times": pa.list_(pa.struct({"label": pa.string(), "start": pa.float64(), "end": pa.float64()})),
     }
     schema, rows = pa.schema(columns, metadata=_PARQUET_METADATA), map(Tags.as_row, images)
     with pyarrow.parquet.ParquetWriter(file.buffer, schema) as writer:

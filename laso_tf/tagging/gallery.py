@@ -13,8 +13,9 @@ from PIL import Image
 
 from laso_tf import privacy, progress
 from laso_tf.backbones.extractor import Extractor
+from laso_tf.clips import times
 from laso_tf.data import images, pages
-from laso_tf.data.refs import ImageRef
+from laso_tf.data.refs import ImageRef, file_key
 from laso_tf.errors import UserError
 from laso_tf.tagger.prediction import Predictor, Tags
 from laso_tf.tagging import formats, outputs
@@ -34,6 +35,12 @@ class Tile:
     image: ImageRef
     caption: str
     heat: np.ndarray | None = None
+
+    @property
+    def time(self) -> str:
+        """Of a clip's frame."""
+        ms = self.image.milliseconds
+        return "" if ms is None else times.clock(ms / 1000)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,7 +66,7 @@ class Showcase:
             for row in (_BEST, _WEAKEST) if label in tags.labels else (_MISSED,):
                 heap = self._heaps[label, row]
                 push = heapq.heappush if len(heap) < _SIZES[row] else heapq.heappushpop
-                push(heap, (-score if row == _WEAKEST else score, arrival, tags.source))
+                push(heap, (-score if row == _WEAKEST else score, arrival, tags.picture(label)))
 
     def sections(self, extractor: Extractor, counts: collections.Counter[str], total: int) -> list[Section]:
         sections = []
@@ -85,7 +92,11 @@ class Showcase:
                 heats[image] = heat.reshape(math.isqrt(len(heat)), -1)
         answers = one.overrides.recognising(found.images, found.features.vectors).answers[one.ids[0]]
         return [
-            Tile(image, f"{scores[image]:.2f}{_SAID[answers.get(image.digest or '')]}", heats.get(image))
+            Tile(
+                image,
+                f"{scores[image]:.2f}{_SAID[answers.get(file_key(image.digest or ''))]}",
+                heats.get(image),
+            )
             for image in images
         ]
 

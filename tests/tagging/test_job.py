@@ -217,7 +217,7 @@ def test_a_persons_word_is_followed_in_every_output(colours, teach, photos, tmp_
 
 def test_some_labels_are_written_and_the_others_keywords_left(colours, photos, tmp_path):
     run(colours, photos, xmp=True, labels=["green"], output=tmp_path / "t.csv")
-    assert (tmp_path / "t.csv").read_text().startswith("image,labels,score:green,unfamiliar,error\n")
+    assert (tmp_path / "t.csv").read_text().startswith("image,labels,score:green,unfamiliar,error,times\n")
     run(colours, photos, xmp=True, labels=["red"])
     assert [keywords(photos / name) for name in ("red4.png", "green4.png")] == [["red"], ["green"]]
     for labels, message in ((["blue"], "no label 'blue'"), ([], "names no label")):

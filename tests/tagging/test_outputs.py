@@ -66,6 +66,7 @@ def tags(images):
         types.SimpleNamespace(
             error=None,
             unfamiliar=False,
+            times=None,
             source=ref,
             image=ref.name,
             labels=given,

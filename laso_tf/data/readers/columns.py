@@ -16,6 +16,7 @@ from laso_tf.data.split import PARTITIONS, UNASSIGNED, split_named
 
 SCORE_PREFIX = "score:"
 STATUS_COLUMNS = ("unfamiliar", "error")  # `laso tag` writes them after the scores.
+TIMES_COLUMN = "times"  # And then this one, which is filled for videos.
 
 _NUMBER = re.compile(r"[-+.\de]*")
 

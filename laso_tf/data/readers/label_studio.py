@@ -105,6 +105,8 @@ def _fill(entry: Entry, answers: Sequence[Answer], questions: Sequence[str], sou
 def _image_names(data: dict[str, Any], source: Source) -> list[str]:
     """Projects name their image field freely, and keep other addresses and text beside it."""
     texts = {key.lower(): value.strip() for key, value in data.items() if isinstance(value, str)}
+    if texts.get("image", "").startswith("data:") and "video" in texts:  # As `laso tag` shows a clip.
+        return [texts["video"]]
     usual = [texts[key] for key in ("image", "img", "image_url") if texts.get(key)]
     return (
         usual

@@ -110,7 +110,8 @@ def _note_columns(grid: Grid, roles: Columns, source: Source) -> None:
         source.note("If its 0 and 1 are two classes instead, pass --label_separator=none.")
     used = _used(grid, roles)
     if columns.is_tag_output(grid):
-        used.update(index for index, name in enumerate(grid.header) if name.lower() in columns.STATUS_COLUMNS)
+        own = (*columns.STATUS_COLUMNS, columns.TIMES_COLUMN)
+        used.update(index for index, name in enumerate(grid.header) if name.lower() in own)
     rest = [i for i, name in enumerate(grid.header) if i not in used and not name.startswith(SCORE_PREFIX)]
     if rest:
         source.note(f"Not read as labels: {names(rest)}. --label_columns chooses other columns.")

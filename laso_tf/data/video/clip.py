@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import av
 
+from laso_tf import cpus
 from laso_tf.data.decoders import formats
 from laso_tf.data.decoders.picture import BadImage
 
@@ -19,6 +20,7 @@ MAX_HOURS = 24
 MAX_PIXELS = 64_000_000
 
 _BUFFER_BYTES = 1 << 18
+_MOST_THREADS = 8  # Each holds a frame of its own.
 _STREAMED = ("mpeg", "mpegts")  # These have no index, and their clocks may jump where recordings were joined.
 _LONGEST_JUMP_MS = 10_000
 _REORDERING_MS = 1000
@@ -73,6 +75,7 @@ class Clip:
         self.stream = max(streams, key=lambda each: each.width * each.height)
         self.decoder = self.stream.codec_context
         self.decoder.thread_type = "AUTO"
+        self.decoder.thread_count = min(cpus.count(), _MOST_THREADS)
         self.decoder.options = {"max_pixels": str(MAX_PIXELS)}
         self.has_index = demuxer not in _STREAMED
         self.stated_ms = 1000 * (container.duration or 0) // av.time_base

@@ -4,6 +4,8 @@ import hashlib
 import os
 from collections.abc import Callable, Generator
 
+import av
+
 from laso_tf import progress
 from laso_tf.data.decoders.picture import BadImage
 from laso_tf.data.refs import CLIP, ImageRef
@@ -26,7 +28,7 @@ def digest(path: str) -> str:
         clips.opened(path) as clip,
         progress.bar(None, os.path.basename(path), size, unit="B", unit_scale=True, leave=False) as bar,
     ):
-        frames, last_ms = [], 0
+        frames, last_ms = list[av.VideoFrame](), 0
         clip.decoder.thread_type = "SLICE"
         for packet in clip.packets():
             hashed.update(packet)

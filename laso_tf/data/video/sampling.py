@@ -21,6 +21,7 @@ CHANGE = 10.0  # The mean difference, of 255, in one cell of the grid that makes
 _CELLS, _CELL_SIDE = 14, 4
 _FIELD_MS = 25  # An interlaced frame has the time of its first field.
 _LATE_MS = 500
+_FEW_PACKETS = 4
 _MOST_HELD = 10_000  # Packets. Only a clock that stands still gives so many in a second.
 _PROGRESSIVE = (0, 1)  # FFmpeg's field orders "unknown" and "progressive".
 
@@ -96,7 +97,9 @@ def _runs(packets: Iterable[av.Packet], may_skip: bool) -> Iterator[_Run]:
                     yield run()
         if len(held) > _MOST_HELD:
             raise BadImage("a damaged video (its frames have no proper times)")
-    if chosen:
+    if chosen and (
+        chosen <= _FEW_PACKETS or latest > sampled + LONGEST_GAP_MS
+    ):  # Else the end is near enough.
         yield run()
 
 
