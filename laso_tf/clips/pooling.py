@@ -5,6 +5,7 @@ The highest score would not do, since every frame is one more chance of a mistak
 
 import collections
 import dataclasses
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import scipy.special
@@ -24,6 +25,8 @@ LEAST_SHARE = 0.1
 
 Span = tuple[float, float]
 """A start and an end, in seconds."""
+Times = Mapping[str, Sequence[Span]]
+"""By label."""
 
 
 class PooledOdds:

@@ -1,8 +1,6 @@
 """Times in a clip, as people read them."""
 
-from collections.abc import Mapping, Sequence
-
-from laso_tf.clips.pooling import Span
+from laso_tf.clips.pooling import Times
 
 
 def clock(seconds: float) -> str:
@@ -12,7 +10,7 @@ def clock(seconds: float) -> str:
     return f"{f'{hours}:{minutes:02}' if hours else minutes}:{tenths / 10:04.1f}"
 
 
-def in_words(times: Mapping[str, Sequence[Span]]) -> list[str]:
+def in_words(times: Times) -> list[str]:
     """For each label, such as `car 0:04.8-0:08.6, 0:15.4-0:19.2`."""
     return [
         f"{label} {', '.join(f'{clock(start)}-{clock(end)}' for start, end in spans)}"
