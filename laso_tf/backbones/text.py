@@ -78,6 +78,16 @@ class TextEncoder:
             embeddings.update(zip(own, self._embed_in(language, own), strict=True))
         return [embeddings[text] for text in texts]
 
+    def translate(self, names: Sequence[str], language: str) -> list[str | None]:
+        """The word of the English vocabulary that each name clearly means, if there is one."""
+        centre, typical_cosine = self._centre_of(language)
+        embeddings = unit(self._ensembles([prompts(name, language=language) for name in names]) - centre)
+        words, _, closeness = self._nearest_english(embeddings, typical_cosine)
+        return [
+            word if each >= _TRANSLATION_RAMP[1] else None
+            for word, each in zip(words, closeness, strict=True)
+        ]
+
     def _embed_in(self, language: str, texts: Sequence[LabelText]) -> list[np.ndarray]:
         subjects = [
             subject for text in texts for subject in [text[:2], *((synonym, "") for synonym in text.synonyms)]
@@ -129,12 +139,18 @@ class TextEncoder:
         The thresholds are calibrated on English names, which score higher. A rarer word or a phrase, such as
         `rotes Auto`, is too far from any one word, and stays as it is.
         """
+        _, english, closeness = self._nearest_english(embeddings, typical_cosine)
+        weights = np.interp(closeness, _TRANSLATION_RAMP, (0, _TRANSLATION_WEIGHT)).astype(np.float32)
+        return unit(embeddings + weights[:, None] * (english - embeddings))
+
+    def _nearest_english(
+        self, embeddings: np.ndarray, typical_cosine: float
+    ) -> tuple[list[str], np.ndarray, np.ndarray]:
+        """The vocabulary's nearest words, their embeddings as labels, and their cosines over `typical_cosine`."""
         words, vocabulary = _vocabulary_words(), _vocabulary(self.model)
         nearest = [words[(vocabulary @ embedding).argmax()] for embedding in embeddings]
         english = np.array(self._embed_in(ENGLISH, [LabelText(word) for word in nearest]))
-        closeness = np.vecdot(embeddings, english) / max(typical_cosine, _MIN_NEAR_COSINE)
-        weights = np.interp(closeness, _TRANSLATION_RAMP, (0, _TRANSLATION_WEIGHT)).astype(np.float32)
-        return unit(embeddings + weights[:, None] * (english - embeddings))
+        return nearest, english, np.vecdot(embeddings, english) / max(typical_cosine, _MIN_NEAR_COSINE)
 
     def encode(self, texts: Sequence[str]) -> np.ndarray:
         """(texts, d) float32. Case does not count, nor does anything past the tower's context length."""

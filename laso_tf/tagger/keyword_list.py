@@ -22,11 +22,11 @@ from laso_tf.data.readers.document import Document
 from laso_tf.data.sources import Path
 from laso_tf.errors import UserError
 from laso_tf.tagger import labels, proper_names
-from laso_tf.tagger.proper_names import Reason
+from laso_tf.tagger.proper_names import Reason, Translate
 from laso_tf.tagger.relations import SEPARATOR
 
 MAX_BYTES = 20_000_000
-_CSV_HEADER = re.compile(r'"?Include On Export"?([,;\t])', re.IGNORECASE)
+_CSV_HEADER = re.compile(r'^[" ]*Include On Export[" ]*([,;\t])', re.IGNORECASE | re.MULTILINE)
 # `#sunset`, `C#` and `Track # 5` are keywords.
 _COMMENT = re.compile(r"(?:^|\t| {2})\s*#+(?:\s.*)?$|\s# (?!\d+$).+")
 _BULLET = re.compile(r"^[-*•] +")
@@ -93,24 +93,24 @@ class _Node:
         return self.children[key]
 
 
-def read(source: Keywords, encoding: str | None = None) -> KeywordList:
+def read(source: Keywords, encoding: str | None = None, translate: Translate | None = None) -> KeywordList:
     if isinstance(source, str | os.PathLike):
-        return parse(_text_of(os.fspath(source), encoding), os.fspath(source))
+        return parse(_text_of(os.fspath(source), encoding), os.fspath(source), translate)
     given = list(source)
     if given and all(isinstance(each, Keyword) for each in given):
         return KeywordList([each for each in given if isinstance(each, Keyword)])
     if not all(isinstance(each, str) for each in given):
         raise UserError("Give keywords as the path of a file, or as a list of its lines.")
-    return parse("\n".join(str(line).rstrip("\r\n") for line in given))
+    return parse("\n".join(str(line).rstrip("\r\n") for line in given), translate=translate)
 
 
-def parse(text: str, source: str = "The keyword list") -> KeywordList:
+def parse(text: str, source: str = "The keyword list", translate: Translate | None = None) -> KeywordList:
     """`source` names the text in messages."""
-    header = _CSV_HEADER.match(text.lstrip())
+    header = _CSV_HEADER.search(text)
     lines = list(_csv_lines(text, header[1], source) if header else _plain_lines(text))
     if not header:
         lines = _parted_at_commas(lines, source)
-    nodes, notes = _learnable(_tree(lines, source))
+    nodes, notes = _learnable(_tree(lines, source), translate)
     if not nodes:
         raise UserError(
             " ".join([f"{source} has no keyword to learn.", *(notes or ["Write one on each line."])])
@@ -124,9 +124,9 @@ def parse(text: str, source: str = "The keyword list") -> KeywordList:
     return KeywordList([_keyword(node) for node in nodes], notes)
 
 
-def _learnable(nodes: Sequence[_Node]) -> tuple[list[_Node], list[str]]:
+def _learnable(nodes: Sequence[_Node], translate: Translate | None) -> tuple[list[_Node], list[str]]:
     """Also gives a note on those that a person might miss."""
-    reasons = proper_names.reasons(node.path for node in nodes)
+    reasons = proper_names.reasons((node.path for node in nodes), translate)
     reasons |= {node.path: Reason.PERSON for node in nodes if node.line and node.line.is_person}
     nodes = [node for node in nodes if not node.is_heading]
     notes = []
@@ -161,9 +161,13 @@ def _csv_lines(text: str, delimiter: str, source: str) -> Iterator[_Line]:
         rows = [(reader.line_num, row) for row in reader if any(map(str.strip, row))]
     except csv.Error as error:
         raise UserError(f"{source}, line {reader.line_num}: {error}. Export it again.") from error
-    for number, row in rows[1:]:
+    start = next((at for at, (_, row) in enumerate(rows) if "include on export" in row[0].lower()), 0)
+    has_more_columns = (
+        len(rows[start][1]) > 5
+    )  # Otherwise further cells are of a keyword that lacks its quotes.
+    for number, row in rows[start + 1 :]:
         options = [cell.strip().upper() for cell in row[:4]]
-        keyword = delimiter.join(row[4:]).rstrip(f"{delimiter} ")
+        keyword = delimiter.join(row[4 : 5 if has_more_columns else None]).rstrip(f"{delimiter} ")
         if not keyword.strip() or not set(options) <= {"Y", "N", ""}:
             raise UserError(
                 f"{source}, line {number}: expected four options, each Y or N, and a keyword. Export it again."

@@ -7,7 +7,7 @@ keyword's path alone. Their words, in words/not_pictured.txt, are model-written.
 import enum
 import functools
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from laso_tf.backbones import vocabulary
 from laso_tf.backbones.text_models import WORDS
@@ -18,6 +18,9 @@ _DATE = re.compile(rf"{_YEAR}(?:s|(?: \d\d?){{1,2}}|\d{{4}})?|(?:\d\d? ){{1,2}}{
 _HAS_YEAR = re.compile(rf"^{_YEAR} | {_YEAR}$")
 _RATING = re.compile(r"[0-5] ?stars?|\d+|[★☆*]+")
 
+Translate = Callable[[Sequence[str]], Sequence[str | None]]
+"""Gives the word of the English vocabulary that each name means, where there is one."""
+
 
 class Reason(enum.StrEnum):
     PERSON = "person"
@@ -27,11 +30,19 @@ class Reason(enum.StrEnum):
     HEADING = "heading"
 
 
-def reasons(paths: Iterable[str]) -> dict[str, Reason]:
-    """For those of a collection's keywords that cannot be learned from their names."""
+def reasons(paths: Iterable[str], translate: Translate | None = None) -> dict[str, Reason]:
+    """For those of a collection's keywords that cannot be learned from their names.
+
+    In another language than English, it takes `translate` to tell `Orte|Strand` from `Orte|Rom`.
+    """
     levels = {path: path_of(path) for path in paths}
     parents = {path[:depth] for path in levels.values() for depth in range(1, len(path))}
     found = {path: _reason(path, is_parent=levels[path] in parents) for path in levels if levels[path]}
+    names = [path for path, reason in found.items() if reason in (Reason.PERSON, Reason.PLACE)]
+    if translate and names:
+        for path, word in zip(names, translate([levels[path][-1] for path in names]), strict=True):
+            if word:
+                found[path] = _reason(SEPARATOR.join([*levels[path][:-1], word]), is_parent=False)
     return {path: reason for path, reason in found.items() if reason}
 
 

@@ -35,8 +35,8 @@ def describe(predictor: Predictor, in_full: bool = False, first: Collection[str]
     if predictor.unlabelled:
         title += f" and {predictor.unlabelled:,} unlabelled images"
     title += f", on {predictor.backbone.name}"
-    if (language := _language(predictor)) != ENGLISH:
-        title += f", in {languages()[language].names[0]}"
+    if predictor.language != ENGLISH:
+        title += f", in {languages()[predictor.language].names[0]}"
     lines = [[row[column] for column in header] for row in rows]
     table = Table(title, header, lines, sum(column in header for column in _TEXT_COLUMNS))
     if not in_full:
@@ -96,10 +96,6 @@ def _first_lines(lines: Iterable[str], most: int, what: str) -> list[str]:
     return lines if len(lines) <= most + 1 else [*lines[:most], f"And {len(lines) - most:,} more {what}."]
 
 
-def _language(predictor: Predictor) -> str:
-    return predictor.fitted[0].label.language if predictor.fitted else ENGLISH
-
-
 def as_json(predictor: Predictor) -> dict[str, Any]:
     def check(fitted: FittedLabel) -> dict[str, Any] | None:
         if not fitted.label.check:
@@ -128,7 +124,7 @@ def as_json(predictor: Predictor) -> dict[str, Any]:
     ]
     return {
         "backbone": predictor.backbone.name,
-        "language": _language(predictor),
+        "language": predictor.language,
         "unlabelled": predictor.unlabelled,
         "strictness": predictor.strictness,
         "labels": entries,
@@ -258,8 +254,8 @@ def changes(before: Predictor, after: Predictor) -> list[str]:
     ]
     regrouped += [f"{name} is no longer a group." for name in groups_before if name not in groups_now]
     lines += _first_lines(regrouped, _MAX_NOTES, "groups have changed")
-    if before.fitted and after.fitted and _language(before) != _language(after):
-        lines.append(f"Language of all labels: {_language(before)} → {_language(after)}.")
+    if before.fitted and before.language != after.language:
+        lines.append(f"Language of all labels: {before.language} → {after.language}.")
     if before.strictness != after.strictness:
         lines.append(f"Strictness: {before.strictness:g} → {after.strictness:g}.")
     if before.fitted and before.unlabelled != after.unlabelled:

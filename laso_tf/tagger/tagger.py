@@ -139,6 +139,11 @@ class Tagger:
         return list(self.predictor.labels)
 
     @property
+    def language(self) -> str:
+        """The code of the language that the labels' names are read in."""
+        return self.predictor.language
+
+    @property
     def classes_(self) -> np.ndarray:
         """`labels`, under scikit-learn's name."""
         return np.array(self.labels, object)
@@ -324,10 +329,12 @@ class Tagger:
         if origin not in (None, *_ORIGINS):
             raise UserError(f"origin={origin!r} is not one of {', '.join(_ORIGINS)}.")
         language = None if language is None else word_lists.language_code(language)
+        backbone = pretrained(backbone) if backbone else None
         described = teaching.descriptions(name)
         listed = keyword_list.KeywordList()
         if keywords is not None:
-            listed = keyword_list.read(keywords, reading.encoding if reading else None)
+            translate = teaching.translator(backbone or self.backbone, language or self.language, self.store)
+            listed = keyword_list.read(keywords, reading.encoding if reading else None, translate)
         table = AnnotationTable()
         if examples is not None:
             known = (*self.labels, *described, *(keyword.name for keyword in listed.keywords))
@@ -357,7 +364,6 @@ class Tagger:
             if strictness is not None:
                 record.set_strictness(strictness)
 
-        backbone = pretrained(backbone) if backbone else None
         self._teach(
             Lesson(table, described, listed.keywords, unlabelled, backbone, names, language, configure)
         )

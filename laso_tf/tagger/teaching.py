@@ -1,6 +1,7 @@
 """The parts of a lesson: choosing a backbone, reading images, and adding annotations and unlabelled images."""
 
 import dataclasses
+import functools
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -9,6 +10,7 @@ from laso_tf import progress
 from laso_tf.backbones import text
 from laso_tf.backbones.backbone import Backbone, agreed, pretrained
 from laso_tf.backbones.extractor import Extractor, Found
+from laso_tf.backbones.word_lists import ENGLISH
 from laso_tf.data import sources
 from laso_tf.data.refs import ImageRef
 from laso_tf.embeddings.store import FeatureStore
@@ -21,6 +23,7 @@ from laso_tf.tagger.examples import AnnotationTable
 from laso_tf.tagger.fitting import key_of
 from laso_tf.tagger.labels import Annotation, Answer
 from laso_tf.tagger.migrations.file_digests import Matcher
+from laso_tf.tagger.proper_names import Translate
 from laso_tf.tagger.record import Record
 
 SAMPLE_PER_LESSON = 800
@@ -47,6 +50,12 @@ def descriptions(names: Names) -> dict[str, str | None]:
             for name, words in names.items()
         }
     return dict.fromkeys(map(labels.clean_name, [names] if isinstance(names, str) else names))
+
+
+def translator(backbone: Backbone, language: str, store: FeatureStore) -> Translate | None:
+    if language == ENGLISH or not backbone.reads_text:
+        return None
+    return functools.partial(text.TextEncoder(backbone, store).translate, language=language)
 
 
 def training_images(run: Run) -> list[ImageRef]:

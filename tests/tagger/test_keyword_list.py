@@ -114,6 +114,7 @@ def test_what_a_name_cannot_describe_is_told_from_what_it_can():
         "Places|Italy|Rome": "place",
         "Dive sites|Blue Hole": "place",
         "Norway": "place",
+        "Lake Tahoe": "place",
         "2019": "date",
         "Summer 2019": "date",
         "5 stars": "workflow",
@@ -129,6 +130,18 @@ def test_what_a_name_cannot_describe_is_told_from_what_it_can():
         "Boeing 747",
     ]
     assert proper_names.reasons([*not_pictured, *pictured]) == not_pictured
+
+
+def test_a_translation_tells_a_common_noun_from_a_name():
+    english = {"strand": "beach", "rosa": "rose"}
+    paths = ["Orte|Strand", "Orte|Rom", "Personen|Rosa"]
+    found = proper_names.reasons(paths, lambda names: [english.get(name) for name in names])
+    assert found == {"Orte|Rom": "place", "Personen|Rosa": "person"}
+
+
+def test_a_csv_that_a_spreadsheet_has_added_to():
+    text = f"sep=,\n{CSV_HEADER.strip().replace(',', ' , ')},Seen\nY,Y,Y,N,Food,yes\nY,Y,Y,N,\tSoup,\n"
+    assert names(text) == ["Food", "Food|Soup"]
 
 
 def test_a_list_makes_labels_with_synonyms_and_a_hierarchy(scenes, tmp_path):
