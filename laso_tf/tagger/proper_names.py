@@ -74,7 +74,26 @@ def _reason(path: str, is_parent: bool) -> Reason | None:
         return Reason.DATE
     if is_capitalised and (leaf in _lists()["countries"] or any(map(_heads_places, parents))):
         return Reason.PLACE
+    if _is_named_place(words):
+        return Reason.PLACE
     return None
+
+
+def may_be_title(path: str) -> bool:
+    """Whether it is written like the name of one event or site, as `Davis Cup` is, and no parent says what it is."""
+    *parents, leaf = map(_plain, path_of(path))
+    words = path.rpartition(SEPARATOR)[2].split()
+    is_kind = any(_is_common(parent) and parent not in _lists()["headings"] for parent in parents)
+    return sum(word[0].isupper() for word in words) > 1 and not (is_kind or _is_common(leaf))
+
+
+def _is_named_place(words: list[str]) -> bool:
+    """As `Baxter Street` and `Lake Tahoe` are, and `Train Station` is not."""
+    if len(words) < 2 or not (words[0][0].isupper() and words[-1][0].isupper()):
+        return False
+    first, *_, last = map(str.casefold, words)
+    is_site_last = last in _lists()["sites after a name"] and not _is_common(first)
+    return is_site_last or (first in _lists()["sites before a name"] and not _is_common(last))
 
 
 def _heads_places(level: str) -> bool:
