@@ -36,12 +36,9 @@ def without_prior(index: int) -> LearnerConfig:
 
 REFITTED = {
     "whitening": changed("whitening", image_shrinkage=1e4),
-    "pseudo-negatives": changed("regression", pseudo_negatives=0),
     "soft pooling": changed("regression", pooling_temperature=0),
-    "the second round of pooling": changed("regression", rounds=1),
     "label noise": changed("regression", label_noise=0),
     "recognising corrections": changed("regression", correction_share=2),
-    "a correction's lower weight in the regression": changed("regression", correction_weight=1),
 }
 REWEIGHED = {
     "the prior that trusts the name": without_prior(0),
@@ -50,6 +47,7 @@ REWEIGHED = {
     "the nameless prior without regions": without_prior(3),
     "less trust in the name where images look alike": changed("averaging", log_odds_per_variance=0),
     "more trust in a name that splits the sample": changed("averaging", log_odds_per_separation=0),
+    "less trust in a name that ranks the examples badly": changed("averaging", log_odds_per_deficit=0),
     "the prior on the prevalence": changed("averaging", prevalence_std=100),
     "the examples' share of positives": changed("averaging", share_weight=0),
     "the uncertain slope": changed("averaging", log_slope_std=0),

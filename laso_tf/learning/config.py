@@ -29,7 +29,7 @@ class WhiteningConfig:
     """
 
     neighbours: int = 4
-    image_shrinkage: float = 3.0
+    image_shrinkage: float = 8.0
     scale_points: int = 500
     background_gap: float = 0.2
     background_distance: float = 0.4
@@ -151,14 +151,12 @@ class RegressionConfig:
             whole image.
         base_log_odds: the prior mean of the bias where the name does not count.
         bias_std, no_sample_bias_std: with no unlabelled images, only the bias keeps unrelated images out.
-        rounds: of pooling each image's best regions and solving with those fixed.
-        pooling_temperature: of the softmax that pools them, in standard deviations of an image's region scores.
+        pooling_temperature: of the softmax that pools an image's regions, in standard deviations of their scores.
         label_noise: the probability that an answer is wrong.
-        pseudo_negatives: unlabelled images from the less likely half that are added as negatives.
         min_shift_negatives, shift_share: with so many negative examples, the annotations are shifted if over that
-            share of the sample is far from all of them. There are then `shifted_pseudo_negatives`, and only
-            negatives above `hard_negative_quantile` of the sample's scores count in the calibration.
-        correction_weight: the sample weight of a correction. A tagger's mistakes are often borderline cases.
+            share of the sample is far from all of them. So many `pseudo_negatives` are then added from its
+            less likely half, and only negatives above `hard_negative_quantile` of the sample's scores count in the
+            calibration.
         correction_share: answers of unknown origin are corrections if the label would otherwise get this share
             of them wrong.
         max_implied_negatives: a label is fitted on at most this many.
@@ -174,15 +172,12 @@ class RegressionConfig:
     base_log_odds: float = -3.0
     bias_std: float = 1.0
     no_sample_bias_std: float = 0.5
-    rounds: int = 2
     pooling_temperature: float = 0.7
     label_noise: float = 0.1
-    pseudo_negatives: int = 10
     min_shift_negatives: int = 10
     shift_share: float = 0.3
-    shifted_pseudo_negatives: int = 60
+    pseudo_negatives: int = 60
     hard_negative_quantile: float = 0.9
-    correction_weight: float = 0.35
     correction_share: float = 0.75
     max_implied_negatives: int = 200
     newton_steps: int = 30
@@ -199,6 +194,8 @@ class AveragingConfig:
             sample's variance is below the top of that range. Where all images look alike, a name tells them apart
             less well, and examples better.
         log_odds_per_separation: what the name gains if it splits the sample cleanly in two.
+        log_odds_per_deficit, usual_deficit: what it loses for each unit, beyond the usual, by which its AP on the
+            examples is below a nameless prior's.
         likelihood_floor: the least likelihood of an example, which bounds what one outlier can do.
         min_negative_share: a negative example is taken to come from at least this share of the images.
         log_slope, log_slope_std: the prior on the Platt slope.
@@ -214,6 +211,8 @@ class AveragingConfig:
     log_odds_per_variance: float = 3.0
     variance_range: tuple[float, float] = (0.1, 0.4)
     log_odds_per_separation: float = 8.0
+    log_odds_per_deficit: float = 16.0
+    usual_deficit: float = 0.2
     likelihood_floor: float = 0.03
     min_negative_share: float = 0.5
     log_slope: float = 0.15

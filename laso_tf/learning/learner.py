@@ -55,6 +55,7 @@ class Candidates:
         priors: their indices in `RegressionConfig.priors`.
         loo_logits, sample_logits: (annotations, priors) and (unlabelled images, priors).
         is_shifted: whether the annotations leave much of the sample uncovered.
+        name_deficit: how much worse the name ranks the examples than the best nameless prior does, in AP.
         name: what the sample says of the zero-shot classifier, if there are both.
     """
 
@@ -64,6 +65,7 @@ class Candidates:
     sample_logits: np.ndarray
     name: NameEvidence | None = None
     is_shifted: bool = False
+    name_deficit: float = 0.0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -152,7 +154,25 @@ def fit_candidates(data: TrainingSet, sample: UnlabelledSample | None, config: L
     loo_logits = np.column_stack([logits[: len(data)] for _, logits in fits])
     sample_logits = sample.logits(classifiers) if sample else np.zeros((0, len(fits)))
     name = NameEvidence.of(zero_shot_logits[:, 0], sample) if sample and data.zero_shot else None
-    return Candidates(priors, classifiers, loo_logits, sample_logits, name, is_shifted)
+    is_nameless = [not config.regression.priors[index].zero_shot_scale for index in priors]
+    deficit = _name_deficit(data, loo_logits[:, is_nameless])
+    return Candidates(priors, classifiers, loo_logits, sample_logits, name, is_shifted, deficit)
+
+
+def _name_deficit(data: TrainingSet, nameless_logits: np.ndarray) -> float:
+    """A pet that is named for its kind ranks no higher by its name than the other pets among the examples do.
+
+    The leave-one-out likelihood misses that, since each other pet's remaining photos correct the name's prior.
+    """
+    rows = np.flatnonzero(is_example(data.origins))
+    positive = data.positive[rows]
+    if not (data.zero_shot and nameless_logits.size and 1 < positive.sum() < len(rows)):
+        return 0.0
+    logits = np.column_stack([data.zero_shot.logits(data.features.take(rows)), nameless_logits[rows]])
+    ranked = positive[np.argsort(-logits, axis=0)]
+    precisions = ranked.cumsum(axis=0) / np.arange(1, len(rows) + 1)[:, None]
+    own, *nameless = (precisions * ranked).sum(axis=0) / positive.sum()
+    return float(max(nameless) - own)
 
 
 def _problem(
@@ -167,24 +187,21 @@ def _problem(
     features = Features(unit(data.features.vectors), unit(data.features.patches))
     positive = data.positive
     noise = np.where(is_example(data.origins), 0, settings.label_noise)
-    weights = np.where(data.origins == Origin.CORRECTED, settings.correction_weight, 1)
     if not sample:
         whitening = Whitening.from_examples(features.vectors, config.whitening)
-        return regression.Problem(
-            features, positive, weights, noise, whitening, None, settings.no_sample_bias_std
-        )
+        return regression.Problem(features, positive, noise, whitening, None, settings.no_sample_bias_std)
 
-    if positive.any() and (is_shifted or not is_example(data.origins).all()):
-        count = settings.shifted_pseudo_negatives if is_shifted else settings.pseudo_negatives
-        added = _pseudo_negatives(features.vectors[positive], zero_shot_logits, sample, count)
+    if is_shifted:
+        added = _pseudo_negatives(
+            features.vectors[positive], zero_shot_logits, sample, settings.pseudo_negatives
+        )
         features = Features(
             np.vstack([features.vectors, added.vectors]), np.vstack([features.patches, added.patches])
         )
         positive = np.pad(positive, (0, len(added)), constant_values=False)
-        weights = np.pad(weights, (0, len(added)), constant_values=1)
         noise = np.pad(noise, (0, len(added)), constant_values=settings.label_noise)
     return regression.Problem(
-        features, positive, weights, noise, sample.image_whitening, sample.region_mean, settings.bias_std
+        features, positive, noise, sample.image_whitening, sample.region_mean, settings.bias_std
     )
 
 
@@ -205,11 +222,7 @@ def _is_shifted(data: TrainingSet, sample: UnlabelledSample, config: RegressionC
 def _pseudo_negatives(
     positives: np.ndarray, zero_shot_logits: np.ndarray, sample: UnlabelledSample, count: int
 ) -> Features:
-    """Unlabelled images in the lower half by similarity to the positives and, if there is one, by zero-shot score.
-
-    Questions and corrections all lie near the decision boundary. A classifier that is fitted on them alone
-    forgets what separates them from ordinary images.
-    """
+    """Unlabelled images in the lower half by similarity to the positives and, if there is one, by zero-shot score."""
     whitening = sample.image_whitening
     similarities = sample.features.vectors @ (whitening.matrix @ whitening(positives).mean(axis=0))
     ranks = similarities.argsort().argsort()
@@ -278,6 +291,9 @@ def _mixture(
     """The candidates' posterior probabilities. `scales` are their `zero_shot_scale`s."""
     averaging = config.averaging
     name_log_odds = candidates.name.trust_log_odds(averaging) if candidates.name else 0
+    name_log_odds -= averaging.log_odds_per_deficit * max(
+        candidates.name_deficit - averaging.usual_deficit, 0
+    )
     log_prior = np.array([config.regression.priors[index].log_odds for index in candidates.priors])
 
     prevalences = np.full(len(scales), 0.5)

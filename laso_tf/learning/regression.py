@@ -15,7 +15,7 @@ from laso_tf.learning.sample import Whitening
 
 @dataclasses.dataclass(frozen=True)
 class Problem:
-    """Unit embeddings, each with a target, a sample weight, and the probability that its target is flipped.
+    """Unit embeddings, each with a target and the probability that its target is flipped.
 
     Attributes:
         region_mean: of typical regions. If it is unknown, the regions' weights stay at their prior mean.
@@ -23,7 +23,6 @@ class Problem:
 
     features: Features
     positive: np.ndarray
-    weights: np.ndarray
     label_noise: np.ndarray
     whitening: Whitening
     region_mean: np.ndarray | None
@@ -40,7 +39,7 @@ def fit(
     """The MAP classifier, and each image's leave-one-out logit.
 
     It solves for the weights' offset from the prior mean, in coordinates where the prior is standard normal.
-    Max pooling is handled by alternation: each round pools every image's best regions, and solves.
+    Each image's best regions are pooled once, by the prior mean's scores, which makes the problem linear.
     """
     mean = zero_shot.scaled(prior.zero_shot_scale, (1 - prior.zero_shot_scale) * config.base_log_odds)
     mean_image, mean_region = mean.image_weights[:, 0], mean.region_weights[:, 0]
@@ -59,15 +58,11 @@ def fit(
     offsets = prior_logits + prior_region_scores.max(axis=1)
     if region_std and not mean_region.any():  # With no name to go by, start from what the positives share.
         region_scores = patches @ (patches[problem.positive].mean(axis=(0, 1)) - centre)
-    choices = []
-    for _ in range(config.rounds if region_std else 1):
-        # The rounds' choices are averaged, or else the weights would oscillate.
-        choices.append(_soft_max_pool(patches, region_scores, config.pooling_temperature))
-        pooled = np.mean(choices, axis=0)
-        inputs = np.column_stack([image_inputs, region_std * (pooled - centre), bias_inputs])
-        solution = _solve(inputs, offsets, problem, config)
-        region_offset = region_std * solution.weights[width:-1]
-        region_scores = prior_region_scores + patches @ region_offset
+    pooled = _soft_max_pool(patches, region_scores, config.pooling_temperature)
+    inputs = np.column_stack([image_inputs, region_std * (pooled - centre), bias_inputs])
+    solution = _solve(inputs, offsets, problem, config)
+    region_offset = region_std * solution.weights[width:-1]
+    region_scores = prior_region_scores + patches @ region_offset
 
     # The classifier takes the best region, which scores above the pooled ones that it was fitted on.
     gap = np.mean(region_scores.max(axis=1) - prior_region_scores.max(axis=1) - pooled @ region_offset)
@@ -127,7 +122,7 @@ def _solve(inputs: np.ndarray, offsets: np.ndarray, problem: Problem, config: Re
         p_target = np.abs(1 - targets - p)
         p_clean = (1 - noise) * p_target / (noise + (1 - 2 * noise) * p_target + 1e-12)
         is_warmed_up = iteration > 1  # Until then every target counts as clean.
-        weights = problem.weights * np.where(noise * is_warmed_up, p_clean, 1)
+        weights = np.where(noise * is_warmed_up, p_clean, 1)
         residuals = (weights * (targets - p)).astype(np.float32)
         curvature = (weights * p * (1 - p)).astype(np.float32)
         scaled = x * np.sqrt(curvature)[:, None]

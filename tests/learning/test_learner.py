@@ -249,7 +249,7 @@ def test_with_no_unlabelled_images_a_pair_of_labels_leaves_other_images_alone(fo
 def test_held_out_logits_are_near_those_of_a_fit_without_the_image(folder, count):
     def fit(rows):
         sample, zeros = folder.sample, Classifiers.single(np.zeros(world.WIDTH), np.zeros(world.WIDTH), 0)
-        targets = sample.features.take(rows), folder.truth[rows], np.ones(len(rows)), np.zeros(len(rows))
+        targets = sample.features.take(rows), folder.truth[rows], np.zeros(len(rows))
         problem = regression.Problem(*targets, sample.image_whitening, sample.region_mean, bias_std=2)
         return regression.fit(problem, zeros, GaussianPrior(0, 3, 0), CONFIG.regression)
 
@@ -284,3 +284,19 @@ def test_images_unlike_all_the_examples_are_not_taken_for_positives():
     fit = fitted(TrainingSet(features(np.repeat(members, 5, 0)), positive, origins, None), sample)
     tagged = fit.sample_scores >= fit.threshold
     assert tagged[:20].mean() > 0.9 and tagged[20:].mean() < 0.02
+
+
+def test_a_name_loses_trust_if_the_examples_set_the_label_apart_from_others_of_its_kind(folder):
+    """Five pets, with three photos each, all show thing 0, which the name fits. Each has two marks of its own."""
+    rates = np.zeros((15, world.THINGS))
+    rates[:, 0] = 1
+    rates[:, 1:11] = np.eye(5).repeat(3, axis=0).repeat(2, axis=1)
+    images, labels = world.images(15, 3, rates)
+    data = TrainingSet(images, labels[:, 1] > 0, np.full(15, "picked"), folder.name())
+    unguarded = dataclasses.replace(
+        CONFIG, averaging=dataclasses.replace(CONFIG.averaging, log_odds_per_deficit=0)
+    )
+    before, after = (
+        learner.fit(data, folder.sample, each).quality.name_trust for each in (unguarded, CONFIG)
+    )
+    assert after < 0.1 and after < before / 3
