@@ -23,6 +23,7 @@ COMMANDS = {
     "demo": ("launch", "run the whole flow on generated scenes, offline"),
     "convert": ("tfrecords", "turn annotations and images into a dataset"),
     "describe": ("tfrecords", "show what a dataset holds"),
+    "suggest": ("launch", "say what a folder holds, as a keyword file to edit and teach"),
     "teach": ("launch", "learn labels from their names, a few examples, or both"),
     "tag": ("launch", "give images the labels that a tagger was taught"),
     "show": ("launch", "list a tagger's labels, their quality and their examples"),
