@@ -27,6 +27,7 @@ class Setting:
     peer_python: str
     rounds: int
     engine: str
+    earlier_laso: str
 
 
 def seconds(work: Callable[[], object]) -> float:

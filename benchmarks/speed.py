@@ -2,8 +2,8 @@
 
     python benchmarks/speed.py --images=photos --peer_python=peers/bin/python
 
-That measures files to tags, by the default backbone and by the fast tier, in about four minutes on two slow
-cores. --only picks other groups of rows. It prints the rows of a table in docs/benchmarks.md.
+That measures files to tags by the three SigLIP presets, one photo at a time, and the first `teach`, in about six
+minutes on two cores. --only picks other groups of rows. It prints the rows of a table in docs/benchmarks.md.
 """
 
 import importlib
@@ -13,13 +13,15 @@ import tempfile
 
 from absl import flags
 
-from laso_tf import UserError, backend, cli
+from laso_tf import UserError, backend, cli, cpus
 from laso_tf.embeddings import ENGINES
 
 # group: (module of rows/, its function, whether it needs --run)
 _GROUPS = {
     "default": ("tagging", "default", False),
     "fast": ("tagging", "fast", False),
+    "detailed": ("tagging", "detailed", False),
+    "first": ("starting", "first_teach", False),
     "large": ("tagging", "large", False),
     "resnet": ("tagging", "resnet", False),
     "alone": ("tagging", "alone", False),
@@ -34,11 +36,16 @@ _IMAGES = flags.DEFINE_string("images", None, "A folder of JPEG photos.", requir
 _RUN = flags.DEFINE_string("run", "", "A run with unseen labels on a frozen backbone, for the training rows.")
 _PEER = flags.DEFINE_string("peer_python", sys.executable, "A Python with benchmarks/requirements.txt.")
 _ROUNDS = flags.DEFINE_integer("rounds", 4, "Rounds for each side; twice as many for training steps.", 2)
+_EARLIER = flags.DEFINE_string(
+    "earlier_laso", "", "The `laso` command of another release, for the first `teach`."
+)
 _PHOTOS = flags.DEFINE_integer(
-    "photos", 24, "Photos in a round of SigLIP; faster backbones get thrice as many.", 2
+    "photos", 64, "Photos in a round of the default; other backbones get more or fewer.", 8
 )
 _ENGINE = flags.DEFINE_enum("engine", "auto", ENGINES, "The engine that turns files into tags.")
-_ONLY = flags.DEFINE_multi_enum("only", ["default", "fast"], list(_GROUPS), "The groups of rows to measure.")
+_ONLY = flags.DEFINE_multi_enum(
+    "only", ["default", "detailed", "fast", "alone", "first"], list(_GROUPS), "The groups of rows to measure."
+)
 
 
 def main() -> None:
@@ -51,6 +58,7 @@ def main() -> None:
         if not _RUN.value:
             raise UserError(f"--only={needing[0]} needs --run.")
         backend.load_tensorflow()
+    print(f"{_processor()}, {cpus.count()} CPUs, {_PHOTOS.value} photos to a round", flush=True)
     for module, function, _ in map(_GROUPS.get, _ONLY.value):
         with tempfile.TemporaryDirectory() as work:
             setting = Setting(
@@ -61,9 +69,20 @@ def main() -> None:
                 _PEER.value,
                 _ROUNDS.value,
                 _ENGINE.value,
+                _EARLIER.value,
             )
             for line in getattr(importlib.import_module(f"rows.{module}"), function)(setting):
                 print(line, flush=True)
+
+
+def _processor() -> str:
+    """Virtual machines give only the maker's line of products, so the family and the model are named too."""
+    lines = pathlib.Path("/proc/cpuinfo").read_text().splitlines()
+    fields = {name.strip(): value.strip() for name, _, value in (line.partition(":") for line in lines)}
+    useful = [
+        flag for flag in ("avx2", "avx512_vnni", "avx512_bf16", "amx_int8") if flag in fields["flags"].split()
+    ]
+    return f"{fields['model name']} (family {fields['cpu family']}, model {fields['model']}; {', '.join(useful)})"
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ python benchmarks/torch_peers.py step
 The last two do one round of work for each line of standard input, and print images or steps a second.
 """
 
+import functools
 import pathlib
 import sys
 import time
@@ -18,6 +19,8 @@ from PIL import Image
 from torch import nn
 from torch.nn import functional
 
+SIGLIP_SIZES = {"siglip2_base": 224, "siglip2_base_384": 384}
+
 
 def backbone(name: str) -> nn.Module:
     if name.startswith("resnet"):
@@ -27,17 +30,18 @@ def backbone(name: str) -> nn.Module:
     import transformers
 
     transformers.logging.set_verbosity_error()  # It would list every weight of the unused text tower.
-    if name == "siglip2_base":
-        return transformers.SiglipVisionModel.from_pretrained("google/siglip2-base-patch16-224").eval()
+    if name in SIGLIP_SIZES:
+        repository = f"google/siglip2-base-patch16-{SIGLIP_SIZES[name]}"
+        return transformers.SiglipVisionModel.from_pretrained(repository).eval()
     return transformers.AutoModel.from_pretrained("facebook/dinov2-small").eval()
 
 
 def outputs(name: str, model: nn.Module, pixels: torch.Tensor) -> dict[str, torch.Tensor]:
     """From (n, height, width, 3) bytes, which stay channels-last in memory."""
     mean, std = torch.tensor([0.485, 0.456, 0.406]), torch.tensor([0.229, 0.224, 0.225])
-    scaled = pixels / 127.5 - 1 if name == "siglip2_base" else (pixels / 255 - mean) / std
+    scaled = pixels / 127.5 - 1 if name in SIGLIP_SIZES else (pixels / 255 - mean) / std
     result = model(scaled.permute(0, 3, 1, 2).to(next(model.parameters()).dtype))
-    if name == "siglip2_base":
+    if name in SIGLIP_SIZES:
         return {"vector": functional.normalize(result.pooler_output)}
     if name != "dinov2_small":
         return {"vector": result}
@@ -56,8 +60,10 @@ def features(pixels_path: str, output_path: str, *names: str) -> None:
     )
 
 
-def load(paths: list[pathlib.Path]) -> torch.Tensor:
-    resized = [Image.open(path).convert("RGB").resize((224, 224), Image.Resampling.BICUBIC) for path in paths]
+def load_at(size: int, paths: list[pathlib.Path]) -> torch.Tensor:
+    resized = [
+        Image.open(path).convert("RGB").resize((size, size), Image.Resampling.BICUBIC) for path in paths
+    ]
     return torch.from_numpy(np.stack(resized))
 
 
@@ -84,6 +90,7 @@ def tag(name: str, folder: str, labels: str, alone: str = "") -> None:
         backbone(name).to(memory_format=torch.channels_last),
         sorted(pathlib.Path(folder).iterdir()),
     )
+    load = functools.partial(load_at, SIGLIP_SIZES.get(name, 224))
     loader = torch.utils.data.DataLoader(
         paths, batch_size=8, num_workers=2, collate_fn=load, persistent_workers=True
     )

@@ -14,12 +14,12 @@ import laso_tf
 import processes
 from laso_tf.backbones.backbone import Backbone
 from laso_tf.backbones.extractor import Extractor
+from laso_tf.backbones.presets import DEFAULT, DETAILED, FAST
 from laso_tf.data import sources
 from laso_tf.embeddings import store
 from laso_tf.engines import converter, runtime
 from rounds import Round, Setting, compare, seconds, torch_peer
 
-DEFAULT, FAST = "siglip2_base", "dinov2_small"
 LABELS, CLIENTS, TAGGED_TWICE = 16, 8, 10_000
 
 
@@ -32,6 +32,11 @@ def fast(setting: Setting) -> Iterator[str]:
     ours = _folder(setting, 3 * setting.count)
     theirs = _folder(setting, setting.count)
     yield from _against_torch(setting, "JPEG files", FAST, ours, DEFAULT, theirs)
+
+
+def detailed(setting: Setting) -> Iterator[str]:
+    folder = _folder(setting, setting.count // 4)
+    yield from _against_torch(setting, "JPEG files", DETAILED, folder, DETAILED, folder)
 
 
 def resnet(setting: Setting) -> Iterator[str]:
@@ -126,9 +131,9 @@ def _against_torch(
     with torch_peer(setting, "tag", peer, peer_folder, LABELS) as torch:
         peers = {f"`{peer}` in PyTorch": torch}
         if bare:
-            peers["the bare model in OpenVINO"] = _bare_openvino(
-                Backbone(backbone), len(list(folder.iterdir()))
-            )
+            count = len(list(folder.iterdir()))
+            peers["the bare model in OpenVINO"] = _bare_openvino(Backbone(backbone), count, 1)
+            peers["the same, in batches of 4"] = _bare_openvino(Backbone(backbone), count, 4)
         yield from compare(f"{files} to tags, `{backbone}`", ours, peers, setting.rounds)
 
 
@@ -159,19 +164,24 @@ def _tagging(tagger_folder: str, folder: pathlib.Path, engine: str = "auto") -> 
     return one_round
 
 
-def _bare_openvino(backbone: Backbone, count: int) -> Round:
+def _bare_openvino(backbone: Backbone, count: int, batch_size: int) -> Round:
     """With OpenVINO's own settings for throughput, on images that are decoded already."""
     ov = converter.import_openvino()
-    model = pathlib.Path(runtime.converted("openvino", backbone, store.default_folder()), converter.WHOLE)
+    folder = runtime.converted("openvino", backbone, store.default_folder())
+    model, shape = (
+        ov.Core().read_model(pathlib.Path(folder, converter.WHOLE)),
+        (batch_size, *backbone.blank.shape),
+    )
+    model.reshape(list(shape))
     requests = ov.AsyncInferQueue(ov.Core().compile_model(model, "CPU", {"PERFORMANCE_HINT": "THROUGHPUT"}))
-    pixels = np.random.default_rng(0).integers(256, size=(count, 1, *backbone.blank.shape), dtype=np.uint8)
+    pixels = np.random.default_rng(0).integers(256, size=(count // batch_size, *shape), dtype=np.uint8)
 
     def run() -> None:
         for batch in pixels:
             requests.start_async(batch)
         requests.wait_all()
 
-    return _rate(count, run)
+    return _rate(len(pixels) * batch_size, run)
 
 
 def _folder(setting: Setting, count: int) -> pathlib.Path:

@@ -93,7 +93,17 @@ def choose(engine: str, backbone: Network) -> str:
 
 
 def _lacking(engine: str) -> list[str]:
-    return [package for package in _PACKAGES.get(engine, ()) if not importlib.util.find_spec(package)]
+    return [package for package in _PACKAGES.get(engine, ()) if not _is_installed(package)]
+
+
+def _is_installed(package: str) -> bool:
+    return sys.modules[package] is not None if package in sys.modules else _is_on_the_path(package)
+
+
+@functools.cache
+def _is_on_the_path(package: str) -> bool:
+    """A search of the path takes a millisecond, and each call of `tag` chooses its engine."""
+    return importlib.util.find_spec(package) is not None
 
 
 def key(engine: str, backbone: Network) -> str:
