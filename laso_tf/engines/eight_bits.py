@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.linalg
 
+from laso_tf import blas
 from laso_tf.engines.cpu_engines import OpenVinoEngine
 from laso_tf.engines.graph import MICROSOFT, Dense
 from laso_tf.engines.towers import TowerGraph
@@ -67,7 +68,8 @@ class EightBitGraph(TowerGraph):
 
     def __init__(self, tower: Tower, blank: np.ndarray, for_openvino: bool) -> None:
         self._seen = _calibration_inputs(tower, blank)
-        super().__init__(tower, blank, for_openvino)
+        with blas.one_thread():
+            super().__init__(tower, blank, for_openvino)
 
     def _attention(self, x: str, block: str) -> str:
         graph = self.graph
