@@ -64,6 +64,11 @@ class Backbone:
         return self.is_public and self.preset.text is not None
 
     @property
+    def reads_pieces(self) -> bool:
+        """Whether it also reads a long image in pieces. Those that a run may have trained read what it did."""
+        return self.reads_text
+
+    @property
     def text_source(self) -> "Backbone":
         """The first preset with this one's text tower. Presets that share a tower convert and cache it once."""
         return Backbone(next(name for name, preset in PRESETS.items() if preset.text is self.preset.text))

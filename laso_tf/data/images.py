@@ -28,6 +28,7 @@ MAX_SIDE = 1_000_000
 MAX_FILE_BYTES = 1_000_000_000
 MAX_DECODED_BYTES = 4_000_000_000
 OVERSAMPLING = 2  # Before a resize, a JPEG's decoder may shrink it to this many times the final size.
+MAX_PIECES = 16
 MAX_DEGREES = 10.0
 MIN_AREA = 0.7
 
@@ -113,11 +114,37 @@ def decode(content: bytes, at_least: int | None = None) -> Image.Image:
 
 def load(content: bytes, size: int) -> np.ndarray:
     """The whole image, squeezed to (size, size, 3) uint8. Decoding releases the GIL."""
+    return _decode(content, OVERSAMPLING * size, lambda image: _squeezed(image, size))
 
-    def squeezed(image: Image.Image) -> np.ndarray:
-        return np.asarray(image.resize((size, size), Image.Resampling.BICUBIC))
 
-    return _decode(content, OVERSAMPLING * size, squeezed)
+def load_views(content: bytes, size: int, with_pieces: bool) -> np.ndarray:
+    """(views, size, size, 3): what `load` gives, and then perhaps the pieces of a long image, in order."""
+
+    def views(image: Image.Image) -> np.ndarray:
+        width, height = image.size
+        starts, length = piece_spans(max(width, height), min(width, height), size)
+        pixels = [_squeezed(image, size)]
+        for start in starts.tolist() if with_pieces else ():
+            piece = Image.new("RGB", (length, height) if width > height else (width, length))
+            piece.paste(
+                image, (-start, 0) if width > height else (0, -start)
+            )  # `crop` has a limit of pixels.
+            pixels.append(_squeezed(piece, size))
+        return np.stack(pixels)
+
+    return _decode(content, OVERSAMPLING * size, views)
+
+
+def piece_spans(long: Any, short: Any, size: int, xp: Any = np) -> tuple[Any, Any]:
+    """Where each piece starts along an image's long side, and their length. Below 5:2 there are none.
+
+    Pieces are about 3:2 and overlap by a fifth. None is shorter than the backbone's `size`, since that would add
+    no detail. `xp` is NumPy or TensorFlow's copy of it, and whole numbers make the two agree.
+    """
+    count = xp.minimum(xp.minimum((5 * long + 3 * short) // (6 * short), long // size), MAX_PIECES)
+    count = xp.where((2 * long >= 5 * short) & (count > 1), count, 0)
+    length = 5 * long // (4 * count + 1)
+    return xp.arange(MAX_PIECES)[:count] * (long - length) // xp.maximum(count - 1, 1), length
 
 
 def decoded_pixels(content: bytes, size: int) -> int:
@@ -130,6 +157,12 @@ def upright_size(content: bytes) -> tuple[int, int]:
     picture = _open(content, None)
     width, height = picture.size
     return (height, width) if picture.orientation >= 5 else (width, height)
+
+
+def is_long(content: bytes) -> bool:
+    """Whether it has the shape of an image that is read in pieces, by the header."""
+    short, long = sorted(upright_size(content))
+    return bool(len(piece_spans(long, short, size=1)[0]))
 
 
 def load_augmented(content: bytes, size: int, rng: np.random.Generator) -> np.ndarray:
@@ -184,6 +217,10 @@ def normalise(content: bytes, max_side: int | None = None) -> tuple[bytes, int, 
         return _encode(image, "JPEG", quality=95, subsampling=0), image.height, image.width
 
     return _decode(content, None if fits else max_side, encoded)
+
+
+def _squeezed(image: Image.Image, size: int) -> np.ndarray:
+    return np.asarray(image.resize((size, size), Image.Resampling.BICUBIC))
 
 
 class _OutOfMemory(BadImage):

@@ -45,6 +45,8 @@ CREATE TABLE IF NOT EXISTS entries (
 CREATE TABLE IF NOT EXISTS arrays (
     entry INTEGER REFERENCES entries ON DELETE CASCADE, output TEXT, width INTEGER, checksum INTEGER, data BLOB,
     UNIQUE (entry, output));
+CREATE TABLE IF NOT EXISTS unmeasured AS SELECT DISTINCT digest FROM entries;
+CREATE INDEX IF NOT EXISTS unmeasured_by_digest ON unmeasured (digest);
 """
 
 
@@ -122,6 +124,26 @@ class FeatureStore:
                 lambda db: db.executemany("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?)", learned)
             )
         return digests
+
+    def drop_squeezed(self, images: Mapping[str, ImageRef]) -> None:
+        """Of these images, by digest, drops the long ones that were stored before such were read in pieces.
+
+        What a store held by then is `unmeasured`, and each such image's header is read once.
+        """
+        query = "SELECT digest FROM unmeasured WHERE digest IN ({})"
+        is_long = {}
+        for (digest,) in self._transact(lambda db: list(_rows(db, query, [*images]))):
+            with contextlib.suppress(image_files.BadImage):
+                image = images[digest]
+                is_long[digest] = not image.is_clip and image_files.is_long(image_files.read(image))
+
+        def write(db: sqlite3.Connection) -> None:
+            long = [digest for digest in is_long if is_long[digest]]
+            db.execute(f"DELETE FROM entries WHERE digest IN ({_places(long)})", long)
+            db.executemany("DELETE FROM unmeasured WHERE digest = ?", [(digest,) for digest in is_long])
+
+        if is_long:
+            self._transact(write)
 
     def refuse_changed(self, image: ImageRef) -> None:
         """Raises `BadImage` unless its file still holds this picture, or this frame's clip."""
