@@ -21,9 +21,22 @@ ABSENT_FOR_TESTING = (
     "beaver, hippopotamus, snail, glacier, aurora, coral reef, cave, meteor, harp, bagpipes, trombone, "
     "xylophone, harmonica, telescope, wheelchair, sewing machine, anvil, syringe, space shuttle, combine "
     "harvester, zeppelin, tank, segway, igloo, pagoda, wind turbine, taj mahal, sphinx, samurai, scuba diver, "
-    "sumo wrestler, bowling, artichoke, pomegranate, fondue, pretzel, popcorn, circuit board, "
+    "sumo wrestler, fencing, bowling, artichoke, pomegranate, fondue, pretzel, popcorn, circuit board, "
     "roulette wheel, hourglass, crossbow, gas mask, cactus, spider web, fossil, barcode, trampoline"
 )
+ABSENT_EVERYDAY = (
+    "alligator, anteater, antelope, badger, bat, beetle, cheetah, chimpanzee, crab, eagle, hamster, "
+    "hummingbird, hyena, lynx, meerkat, ostrich, parrot, pelican, pig, seal, shark, swan, whale, canyon, "
+    "desert, lightning, sand dune, vineyard, guitar, flute, tambourine, microphone, binoculars, compass, "
+    "globe, screwdriver, wrench, axe, shovel, lawn mower, wheelbarrow, vacuum cleaner, hair dryer, iron, "
+    "stapler, calculator, crutch, sword, kayak, forklift, limousine, golf cart, cable car, parachute, rocket,"
+    " tent, hammock, fireplace, greenhouse, barn, skyscraper, cemetery, aquarium, escalator, clown, "
+    "firefighter, magician, karate, gymnastics, badminton, table tennis, boxing, billiards, ice skating, rock"
+    " climbing, watermelon, mango, avocado, eggplant, pumpkin, corn, garlic, spaghetti, dumpling, croissant, "
+    "ice cream, omelette, lollipop, snowman, balloon, trophy, jigsaw puzzle, playing cards, dice, high heels,"
+    " wedding dress, sunflower, palm tree, mushroom, seashell"
+)
+"""A second list for testing, of things that everyday photos come close to, and sometimes do show."""
 _INDOORS = "couch,bed,toilet,tv,laptop,mouse,remote,oven,sink,refrigerator,toothbrush"
 _OUTDOORS = (
     "car,motorcycle,airplane,bus,train,truck,traffic light,fire hydrant,parking meter,horse,sheep,cow,elephant,"

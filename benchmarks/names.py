@@ -11,14 +11,13 @@ fit_zero_shot.py has the ablation.
 import argparse
 import csv
 import functools
+import itertools
 import json
 import pathlib
 
 import name_lists
 import numpy as np
-import scipy.stats
 from PIL import Image
-from tabulate import tabulate
 
 import laso_tf
 import photo_sets
@@ -27,6 +26,7 @@ from laso_tf.backbones import text
 from laso_tf.backbones.extractor import Extractor
 from laso_tf.data import sources
 from laso_tf.evaluation.precision import Counts, average_precision
+from tags import interval, show
 
 LOOK_ALIKES = {
     "snowboard": "skis",
@@ -123,12 +123,17 @@ class Benchmark:
         show(f"Common labels and broad names, on `{name}`", rows, ["", "F1", "tagged", "true"])
 
     def absent(self):
+        lists = {"exotic": name_lists.absent(self._settings.develop)}
+        if not self._settings.develop:
+            lists["everyday"] = name_lists.ABSENT_EVERYDAY.split(", ")
         rows = []
-        for name in dict.fromkeys([self.everyday, "coco"]):
-            _, tags, tagger = self.tagged(name, name_lists.absent(self._settings.develop))
+        for (kind, names), on_itself in itertools.product(lists.items(), (False, True)):
+            unlabelled = self.split(self.everyday)[1].files if on_itself else None
+            _, tags, tagger = self.tagged(self.everyday, names, unlabelled)
             not_found = np.mean([not each.tagged_share for each in tagger.predictor.fitted])
-            rows.append([name, interval(10 * tags.mean(axis=0), 2), f"{100 * not_found:.0f}"])
-        show("Absent names", rows, ["", "false tags in 1,000 photos", "not found"])
+            title = kind + ", itself as unlabelled" * on_itself
+            rows.append([title, interval(10 * tags.mean(axis=0), 2), f"{100 * not_found:.0f}"])
+        show(f"Absent names, on `{self.everyday}`", rows, ["", "false tags in 1,000 photos", "not found"])
 
     def missing(self):
         """Labels that the unlabelled images lack, and the images to tag do not."""
@@ -195,16 +200,6 @@ def largest_boxes(sets, files, labels):
                 with Image.open(files[at[0]]) as image:
                     shares[at] = max(shares[at], (x2 - x1) * (y2 - y1) / (image.width * image.height))
     return shares
-
-
-def interval(values, decimals=1):
-    values = 100 * np.array(values, float)
-    margin = scipy.stats.t.ppf(0.975, len(values) - 1) * scipy.stats.sem(values)
-    return f"{values.mean():.{decimals}f} ±{margin:.{decimals}f}"
-
-
-def show(title, rows, header):
-    print(f"\n{title}\n\n{tabulate(rows, header, 'github', disable_numparse=True)}", flush=True)
 
 
 def main():

@@ -157,14 +157,15 @@ def lists(episode, names=None):
     return {name: [episode.files[row] for row in np.flatnonzero(yes)] for name, yes in columns}
 
 
-def interval(values):
+def interval(values, decimals=1):
     values = 100 * np.array(values, float)
     values = values[~np.isnan(values)]
     if not len(values):
         return "-"
     if len(values) < 2:
-        return f"{values.mean():.1f}"
-    return f"{values.mean():.1f} ±{scipy.stats.t.ppf(0.975, len(values) - 1) * scipy.stats.sem(values):.1f}"
+        return f"{values.mean():.{decimals}f}"
+    margin = scipy.stats.t.ppf(0.975, len(values) - 1) * scipy.stats.sem(values)
+    return f"{values.mean():.{decimals}f} ±{margin:.{decimals}f}"
 
 
 def means(scores):
