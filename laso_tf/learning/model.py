@@ -80,7 +80,8 @@ class Model:
                 members = xp.where(is_outside[:, None], EMPTY_LOGIT, members)
                 unfamiliar = xp.logical_or(unfamiliar, is_outside)
             logits = _replaced(logits, group.columns, members, xp)
-        return self._raised_to_descendants(logits, xp), unfamiliar
+        logits = self._raised_to_descendants(logits, xp)
+        return features.with_best_pieces(logits, lambda pieces: self.forward(pieces)[0]), unfamiliar
 
     def decide(self, scores: Any, answers: Any = None, xp: Any = np) -> Any:
         """`decisions.decide`, under the groups and the hierarchy. A person's answer for a label always stands."""
