@@ -203,6 +203,15 @@ class ArrayStore:
     def put_learned_edits(self, edits: Iterable[LearnedEdit]) -> None:
         self._put_derived("learned edits", [dataclasses.astuple(edit) for edit in edits])
 
+    def passed_keywords(self) -> set[int]:
+        """64-bit hashes of the keywords in a library that were read and not taught, and so are no edits."""
+        return set(
+            self._arrays("passed keywords")["hashes"].tolist() if self._facts("passed keywords") else ()
+        )
+
+    def put_passed_keywords(self, hashes: Collection[int]) -> None:
+        self._put_derived("passed keywords", True, hashes=np.array(sorted(hashes), np.uint64))
+
     def _put_derived(self, key: str, facts: Any, **arrays: np.ndarray) -> None:
         text = json.dumps(facts)
         row = key, text, database.checksum(key, text), database.pack_arrays(arrays)
