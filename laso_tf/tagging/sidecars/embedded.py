@@ -5,6 +5,7 @@ hidden. Where the photo's XMP, IPTC and EXIF differ, the first of them counts, a
 """
 
 import dataclasses
+import datetime
 import io
 import mmap
 import re
@@ -99,14 +100,7 @@ class _Blocks:
 
 def read(path: str) -> Packet:
     """Raises `ValueError` if the photo holds metadata that cannot be read, and so cannot be carried over."""
-    blocks = _Blocks()
-    with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-        try:
-            _read_container(file, content, blocks)
-        except Image.UnidentifiedImageError as error:
-            raise ValueError("laso does not know where this format keeps it") from error
-        except (SyntaxError, struct.error, Image.DecompressionBombError) as error:
-            raise ValueError(str(error)) from error
+    blocks = _read_blocks(path)
     packet = Packet()
     for block in blocks.xmp:
         if block.strip(b"\0 \r\n"):
@@ -131,6 +125,27 @@ def read(path: str) -> Packet:
         if is_edit or is_turn or name == "xmpNote:HasExtendedXMP":
             packet.drop(name)
     return packet
+
+
+def time_taken(path: str) -> float | None:
+    """In seconds since 1970 by the camera's clock, if its EXIF says."""
+    try:
+        clock, _, _ = _exif_time(_read_blocks(path), _TIME)
+        return datetime.datetime.fromisoformat(clock).replace(tzinfo=datetime.UTC).timestamp()
+    except (OSError, ValueError):
+        return None
+
+
+def _read_blocks(path: str) -> _Blocks:
+    blocks = _Blocks()
+    with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        try:
+            _read_container(file, content, blocks)
+        except Image.UnidentifiedImageError as error:
+            raise ValueError("laso does not know where this format keeps it") from error
+        except (SyntaxError, struct.error, Image.DecompressionBombError) as error:
+            raise ValueError(str(error)) from error
+    return blocks
 
 
 def _read_container(file: IO[bytes], content: mmap.mmap, blocks: _Blocks) -> None:

@@ -112,16 +112,18 @@ class KeywordLists:
         """The lists that exist and do not hold it."""
         return [name for name in self._items if not self.holds(name, keyword)]
 
-    def add(self, keyword: str, names: Iterable[str] | None = None) -> None:
-        """To these lists, or to all that exist."""
+    def add(self, keyword: str, names: Iterable[str] | None = None, unexported: Collection[str] = ()) -> None:
+        """To these lists, or to all that exist. The `unexported` parents stay out of `dc:subject`."""
         for name in self._items if names is None else names:
             if name == SUBJECT:
-                self.add_parts(keyword)
+                self.add_parts(keyword, unexported)
             elif not self._whole_matches(name, keyword):
                 self._append(name, [keyword.replace("|", _SEPARATORS[name])])
 
-    def add_parts(self, keyword: str) -> None:
-        parts = {key(part): part for part in _parts(keyword)}
+    def add_parts(self, keyword: str, unexported: Collection[str] = ()) -> None:
+        *parents, leaf = _parts(keyword)
+        hidden = set(map(key, unexported))
+        parts = {key(part): part for part in parents if key(part) not in hidden} | {key(leaf): leaf}
         self._append(SUBJECT, [part for each, part in parts.items() if each not in self._items[SUBJECT]])
 
     def make_main_lists(self, keywords: Collection[str]) -> None:

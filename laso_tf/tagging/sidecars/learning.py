@@ -2,6 +2,8 @@
 
 import collections
 import dataclasses
+import hashlib
+import itertools
 import os
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -11,8 +13,9 @@ from laso_tf.data.refs import ImageRef
 from laso_tf.errors import UserError
 from laso_tf.tagger import prediction
 from laso_tf.tagger.array_store import LearnedEdit
+from laso_tf.tagger.labels import MAX_IMAGES
 from laso_tf.tagger.migrations.file_digests import Matcher
-from laso_tf.tagging.sidecars import edits, files, keywords
+from laso_tf.tagging.sidecars import edits, files, keywords, sampling
 from laso_tf.tagging.sidecars.edits import Doubt, Edit
 from laso_tf.tagging.sidecars.evidence import Fate
 from laso_tf.tagging.sidecars.library import Library
@@ -24,6 +27,7 @@ _LINES = 10
 # A keyword that went from all its photos was renamed if this many have another in common, or dropped as a whole.
 _RENAMED_FROM = 2
 _DROPPED_FROM = 10
+_MOST_YESES = 200  # For a label, where there is no room for all.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,6 +38,11 @@ class Finding:
     label: str
     edit: Edit
     modified: float
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is simply a keyword of a person's, which may be of any age."""
+        return self.edit.answer and not self.edit.after
 
     def doubting(self, doubt: Doubt) -> "Finding":
         return dataclasses.replace(self, edit=dataclasses.replace(self.edit, doubt=self.edit.doubt or doubt))
@@ -46,12 +55,14 @@ class Lesson:
     Attributes:
         names: of the labels, by id.
         overruled: how many are older than what the tagger was last told of their image.
+        passed: a label's id and a photo with its keyword, for which the tagger has no room or no need.
     """
 
     names: Mapping[str, str]
     learned: list[Finding] = dataclasses.field(default_factory=list)
     doubtful: list[Finding] = dataclasses.field(default_factory=list)
     overruled: int = 0
+    passed: list[tuple[str, ImageRef]] = dataclasses.field(default_factory=list)
 
     @property
     def answers(self) -> dict[str, dict[ImageRef, bool]]:
@@ -63,9 +74,10 @@ class Lesson:
 
     def remember(self, tagger: "Tagger") -> None:
         """Once the answers are taught: notes which came from keywords, so that taking an edit back counts too."""
-        if not self.learned:
+        if not (self.learned or self.passed):
             return
         with tagger.writing() as record:
+            record.put_passed_keywords(record.passed_keywords().union(itertools.starmap(_mark, self.passed)))
             known = {(each.label, each.path): each for each in record.learned_edits()}
             times = {label: record.last_changed(label) for label in {each.label for each in self.learned}}
             for each in self.learned:
@@ -94,6 +106,10 @@ class Lesson:
             lines.append(
                 f"Passed over {self.overruled:,} that you have since answered otherwise, or forgotten."
             )
+        if self.passed:
+            lines.append(
+                f"Passed over {len(self.passed):,} more yes(es), which would fill the tagger. Their keywords stay."
+            )
         return lines
 
     def _lines(self, findings: Sequence[Finding], is_whole: bool) -> list[str]:
@@ -112,9 +128,13 @@ def read(tagger: "Tagger", images: Sequence[ImageRef], trust: bool = False) -> L
     tagger.reload()
     names = dict(zip(tagger.ids, tagger.labels, strict=True))
     with tagger.reading() as record:
-        earlier = record.learned_edits()
-    findings = _identified(tagger, _scan(Library.of(tagger), images, earlier), names)
-    lesson = Lesson(names)
+        earlier, passed = record.learned_edits(), record.passed_keywords()
+        room = MAX_IMAGES - len(record.annotated())
+    findings = _scan(Library.of(tagger), images, earlier)
+    findings = [each for each in findings if not each.is_plain or _mark(each.label, each.image) not in passed]
+    surplus = _surplus(findings, earlier, images, room // 2)
+    lesson = Lesson(names, passed=[(each.label, each.image) for each in surplus])
+    findings = _identified(tagger, [each for each in findings if each not in surplus], names)
     with tagger.reading() as record:
         matcher = Matcher.of(record, record.image_names())
         aliases = matcher.match(list({each.image for each in findings}), None) if matcher else {}
@@ -193,6 +213,32 @@ def _scan(library: Library, images: Sequence[ImageRef], earlier: Sequence[Learne
         each.doubting(Doubt.WHOLESALE) if each.label in wholesale and not each.edit.answer else each
         for each in findings
     ]
+
+
+def _mark(label: str, image: ImageRef) -> int:
+    """Stands for one photo's keyword in the record, which so holds no path for it."""
+    text = os.fsencode(os.path.abspath(image.path)) + b"\0" + label.encode()
+    return int.from_bytes(hashlib.sha256(text).digest()[:8])
+
+
+def _surplus(
+    findings: Sequence[Finding], earlier: Sequence[LearnedEdit], images: Sequence[ImageRef], budget: int
+) -> set[Finding]:
+    """Of a library's own keywords, those beyond a sample of `budget` photos. They are not even embedded."""
+    learned = {(each.label, each.path) for each in earlier}
+    new = [
+        each
+        for each in findings
+        if each.is_plain and (each.label, os.path.abspath(each.image.path)) not in learned
+    ]
+    if len({each.image for each in new}) <= budget:
+        return set()
+    row_of = {image: row for row, image in enumerate(images)}
+    rows = collections.defaultdict(list)
+    for each in new:
+        rows[each.label].append(row_of[each.image])
+    chosen = sampling.choose(rows, sampling.runs(images), budget, _MOST_YESES)
+    return {each for each in new if row_of[each.image] not in chosen.get(each.label, ())}
 
 
 def _identified(tagger: "Tagger", findings: Sequence[Finding], names: Mapping[str, str]) -> list[Finding]:

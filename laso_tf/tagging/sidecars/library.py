@@ -12,13 +12,13 @@ from laso_tf import storage
 from laso_tf.data import listing
 from laso_tf.data.refs import ImageRef
 from laso_tf.errors import UserError
+from laso_tf.tagger.prediction import Predictor, Tags
 from laso_tf.tagging.sidecars import files, keywords
 from laso_tf.tagging.sidecars.journal import Journal
 from laso_tf.tagging.sidecars.photo import Photo
 from laso_tf.tagging.sidecars.sidecar import Sidecar, Writer
 
 if TYPE_CHECKING:
-    from laso_tf.tagger.prediction import Predictor, Tags
     from laso_tf.tagger.tagger import Tagger
 
 
@@ -67,7 +67,7 @@ class Change:
 
 def write(
     tagger: "Tagger | Predictor",
-    tags: Iterable["Tags"],
+    tags: Iterable[Tags],
     dry_run: bool = False,
     *,
     take_over: bool = False,
@@ -90,10 +90,13 @@ class Library:
         revisions: Sequence[str] = ("",),
         take_over: bool = False,
         restore: bool = False,
+        unexported: Mapping[str, Collection[str]] | None = None,
     ) -> None:
         spellings = {id_: keywords.spelling(label) for label, id_ in ids.items()}
         self.ids = ids
-        self.writer = Writer(spellings, set(retired), revisions[-1], set(revisions), take_over, restore)
+        self.writer = Writer(
+            spellings, set(retired), revisions[-1], set(revisions), take_over, restore, unexported or {}
+        )
         self._finder = files.Finder()
         self._journal = functools.lru_cache(listing.MAX_DEPTH)(Journal)
         self._cleared: set[str] = set()
@@ -102,7 +105,9 @@ class Library:
     def of(cls, tagger: "Tagger | Predictor", take_over: bool = False, restore: bool = False) -> "Library":
         ids = dict(zip(tagger.labels, tagger.ids, strict=True))
         revisions = [hashlib.sha256(key.encode()).hexdigest()[:10] for key in tagger.history]
-        return cls(ids, tagger.retired_ids, ["", *revisions], take_over, restore)
+        predictor = tagger if isinstance(tagger, Predictor) else tagger.predictor
+        unexported = {each.label.id: each.label.unexported for each in predictor.fitted}
+        return cls(ids, tagger.retired_ids, ["", *revisions], take_over, restore, unexported)
 
     def read(self, image: ImageRef) -> Photo:
         """The keywords that managers show for an image, whether or not it has a sidecar."""

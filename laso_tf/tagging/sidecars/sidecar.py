@@ -23,6 +23,7 @@ class Writer:
         history: its earlier revisions. A copy of it that has changed since has one that is not among them.
         take_over: whether it makes other taggers' keywords its own, where it has a label of their name.
         restore: whether it takes each keyword that went or came back without evidence for a manager's doing.
+        unexported: by id, the parents in a label's path that are no flat keywords.
     """
 
     keywords: Mapping[str, str]
@@ -31,6 +32,7 @@ class Writer:
     history: Collection[str] = ()
     take_over: bool = False
     restore: bool = False
+    unexported: Mapping[str, Collection[str]] = dataclasses.field(default_factory=dict)
 
     @functools.cached_property
     def labels(self) -> dict[Key, str]:
@@ -135,7 +137,8 @@ class Sidecar:
             elif Fate.MISSING in fates and not self.is_persons(keyword):
                 self.doubtful.append(keyword)
             else:
-                self._give(Entry(label, keyword, revision=writer.revision, time=now), label in persons)
+                new = Entry(label, keyword, revision=writer.revision, time=now)
+                self._give(new, label in persons, writer.unexported.get(label, ()))
         self.removed = [keyword for keyword in dict.fromkeys(self.removed) if keyword not in self.added]
 
     def _take_over(self, writer: Writer) -> None:
@@ -181,7 +184,7 @@ class Sidecar:
         is_renamed = keywords.key(writer.keywords.get(entry.label, entry.keyword)) != entry.key
         return is_renamed or entry.key in map(keywords.key, embedded)
 
-    def _give(self, new: Entry, is_persons: bool) -> None:
+    def _give(self, new: Entry, is_persons: bool, unexported: Collection[str]) -> None:
         same = {entry: fate for entry, fate in self.fates.items() if entry.key == new.key}
         if kept := [entry for entry, fate in same.items() if fate == Fate.KEPT]:
             if all(entry.label != new.label for entry in kept):
@@ -189,14 +192,14 @@ class Sidecar:
                     kept[0], label=new.label, keyword=new.keyword, revision=new.revision
                 )
                 self._put(joint)
-            self._add_where_lacking(new.keyword)
+            self._add_where_lacking(new.keyword, unexported)
             return
         if self.is_persons(new.keyword) or set(same.values()) & {Fate.FILED, Fate.RETURNED, Fate.PUT_BACK}:
             return
         ours = self.traces() - {keywords.key(text) for entry in self.fates for text in entry.shared}
         shared = (keywords.traces(new.keyword) & self.lists.parts()) - ours
         self.lists.make_main_lists(self.visible_keywords())
-        self.lists.add(new.keyword)
+        self.lists.add(new.keyword, unexported=unexported)
         self.added.append(new.keyword)
         self.is_changed = True
         if not is_persons:
@@ -206,12 +209,12 @@ class Sidecar:
                 dataclasses.replace(new, first_time=first_time, in_new_file=not self.exists, shared=texts)
             )
 
-    def _add_where_lacking(self, keyword: str) -> None:
+    def _add_where_lacking(self, keyword: str, unexported: Collection[str]) -> None:
         """digiKam reads Microsoft's list before Lightroom's, and an exported photo has only a path's parts."""
         is_in_parts = not self.exists and "|" in keyword and xmp.HIERARCHY not in self.lists
         if is_in_parts or self.lists.lacking(keyword):
             self.lists.make_main_lists(self.visible_keywords())
-            self.lists.add(keyword, self.lists.lacking(keyword))
+            self.lists.add(keyword, self.lists.lacking(keyword), unexported)
             self.added.append(keyword)
             self.is_changed = True
 

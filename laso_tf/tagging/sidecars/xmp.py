@@ -94,6 +94,13 @@ class Packet:
             texts += map(_text, [element] if array is None else array.iterfind(_tag("rdf:li")))
         return [text for text in map(str.strip, texts) if text]
 
+    def nested(self, name: str) -> list[str]:
+        """The texts of a property, or of a structure's field, at any depth."""
+        tag = _tag(name)
+        texts = [element.get(tag, "") for element in self._rdf.iter(etree.Element)]
+        texts += [text for element in self._rdf.iter(tag) for text in element.itertext()]
+        return [text for text in map(str.strip, texts) if text]
+
     def digest(self, name: str) -> str:
         """Of a property's texts at any depth. It is the same in each of the forms that RDF allows."""
         tag = _tag(name)
