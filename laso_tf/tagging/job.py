@@ -24,7 +24,7 @@ from laso_tf.tagging.gallery import Showcase
 from laso_tf.tagging.request import Request
 from laso_tf.tagging.sidecars import Library
 from laso_tf.tagging.sidecars.tally import Tally
-from laso_tf.text_table import Table
+from laso_tf.text_table import SCREEN_LINES, Table
 
 if TYPE_CHECKING:
     from laso_tf.cluster import Cluster
@@ -150,7 +150,7 @@ class Job:
         if self.sorted:
             self.sorted.add(tags)
         if self.library:
-            self.sidecars.add(self.library.update(tags.source, tags.labels, self.request.dry_run))
+            self.sidecars.add(self.library.update(tags.source, tags.labels, self.request.dry_run, tags.times))
 
     def _figures(self) -> dict[str, Any]:
         return {
@@ -166,8 +166,16 @@ class Job:
         title = f"Tagged {self.tagged:,} images, of which {self.without_label:,} got no label."
         if self.unreadable:
             title += f" Skipped {self.unreadable:,} that cannot be read, as named above."
-        counts = [[label, f"{self.counts[label]:,}"] for label in self.predictor.labels]
-        parts = [str(Table(title, ["label", "images"], counts))]
+        labels = self.predictor.labels
+        if len(labels) > SCREEN_LINES:
+            labels = [label for label in labels if self.counts[label]]
+        table = Table(title, ["label", "images"], [[label, f"{self.counts[label]:,}"] for label in labels])
+        table = table.for_a_screen([self.counts[label] for label in labels])
+        parts = [str(table) or title]
+        if len(table.lines) < len(self.predictor.labels):
+            parts.append(
+                f"{len(labels):,} of {len(self.predictor.labels):,} labels were given. --json counts each."
+            )
         parts += [_unfamiliar_note(self.unfamiliar)] if self.unfamiliar else []
         parts += [self.truth.report()] if self.truth else []
         parts += [self.sidecars.summary()] if self.request.xmp else []

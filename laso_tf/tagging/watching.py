@@ -193,7 +193,7 @@ class Watcher:
         self._tagged += 1
         if request.xmp:
             self._library = self._library or Library.of(self._predictor, request.take_over, request.restore)
-            self._tally.add(self._library.update(tags.source, tags.labels))
+            self._tally.add(self._library.update(tags.source, tags.labels, times=tags.times))
 
     def _follow_listing(self) -> None:
         if self._listings != self._arrivals.listings:

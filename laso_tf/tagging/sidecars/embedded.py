@@ -17,7 +17,8 @@ from PIL import ExifTags, Image
 
 from laso_tf.data.containers import JPEG_XL_STARTS
 from laso_tf.data.decoders.common import open_file
-from laso_tf.tagging.sidecars import charsets, keywords, xmp
+from laso_tf.data.decoders.formats import HEAD_BYTES
+from laso_tf.tagging.sidecars import charsets, clips, keywords, xmp
 from laso_tf.tagging.sidecars.xmp import Packet
 
 # The datasets of IPTC's record 2, as the IPTC Photo Metadata Standard maps them to XMP.
@@ -96,6 +97,7 @@ class _Blocks:
     gps: dict[int, bytes] = dataclasses.field(default_factory=dict)
     order: Literal["little", "big"] = "little"
     texts: dict[str, str] = dataclasses.field(default_factory=dict)
+    is_video: bool = False
 
 
 def read(path: str) -> Packet:
@@ -113,6 +115,10 @@ def read(path: str) -> Packet:
         elif texts and not packet.get(name):
             packet.set(name, texts)
     # Once a sidecar has any date, Immich takes the time and its zone from the sidecar alone.
+    if blocks.is_video:  # So a video's sidecar gets none, and its own header keeps giving both.
+        _join_keywords(packet, list(filter(None, map(xmp.clean, clips.embedded_keywords(path)))))
+        for name in _DATES:
+            packet.drop(name)
     if any(name in packet for name in _DATES):
         for name, text in _time_and_place(blocks):
             if name not in packet:
@@ -139,8 +145,12 @@ def time_taken(path: str) -> float | None:
 def _read_blocks(path: str) -> _Blocks:
     blocks = _Blocks()
     with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        blocks.is_video = clips.is_video(content[:HEAD_BYTES])
         try:
-            _read_container(file, content, blocks)
+            if blocks.is_video:
+                blocks.xmp = clips.embedded_xmp(file)
+            else:
+                _read_container(file, content, blocks)
         except Image.UnidentifiedImageError as error:
             raise ValueError("laso does not know where this format keeps it") from error
         except (SyntaxError, struct.error, Image.DecompressionBombError) as error:

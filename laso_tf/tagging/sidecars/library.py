@@ -9,11 +9,12 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from laso_tf import storage
+from laso_tf.clips.pooling import Times
 from laso_tf.data import listing
 from laso_tf.data.refs import ImageRef
 from laso_tf.errors import UserError
 from laso_tf.tagger.prediction import Predictor, Tags
-from laso_tf.tagging.sidecars import files, keywords
+from laso_tf.tagging.sidecars import clips, files, keywords
 from laso_tf.tagging.sidecars.journal import Journal
 from laso_tf.tagging.sidecars.photo import Photo
 from laso_tf.tagging.sidecars.sidecar import Sidecar, Writer
@@ -77,7 +78,7 @@ def write(
     library = Library.of(tagger, take_over, restore)
     for one in tags:
         if not one.error:
-            yield from library.update(one.source, one.labels, dry_run)
+            yield from library.update(one.source, one.labels, dry_run, one.times)
 
 
 class Library:
@@ -114,8 +115,10 @@ class Library:
         with files.naming(image.path):
             return self._open(image.path, self._finder.sidecars(image), needs_keywords=True)
 
-    def update(self, image: ImageRef, labels: Collection[str], dry_run: bool = False) -> list[Change]:
-        """Gives an image's sidecars these labels, and no other that they got from this tagger."""
+    def update(
+        self, image: ImageRef, labels: Collection[str], dry_run: bool = False, times: Times | None = None
+    ) -> list[Change]:
+        """Gives an image's sidecars these labels, and no other that they got from this tagger. A video has `times`."""
         try:
             with files.naming(image.path):
                 paths = self._finder.sidecars(image)
@@ -124,7 +127,7 @@ class Library:
                     self._cleared.add(folder)
                 if not labels and not os.path.lexists(paths[0]):
                     return []
-                changes = self._update(image, paths, [self.ids[label] for label in labels], dry_run)
+                changes = self._update(image, paths, [self.ids[label] for label in labels], dry_run, times)
                 if changes[0].is_new and changes[0].is_written and paths != [image.path + ".xmp"]:
                     changes += self._shield_twins(image, dry_run)
         except UserError as error:
@@ -135,15 +138,17 @@ class Library:
         journal = self._journal(os.path.dirname(photo))
         return Photo(photo, paths, self._finder, journal, self.writer.labels, needs_keywords)
 
-    def _update(self, image: ImageRef, paths: list[str], given: list[str], dry_run: bool) -> list[Change]:
+    def _update(
+        self, image: ImageRef, paths: list[str], given: list[str], dry_run: bool, times: Times | None
+    ) -> list[Change]:
         """Plans without the locks, since most sidecars need nothing, and plans again under them to write."""
         duplicates = self._finder.duplicates(image.path)
-        photo = self._plan(image.path, paths, duplicates, given)
+        photo = self._plan(image.path, paths, duplicates, given, times)
         with contextlib.ExitStack() as locks:
             if not dry_run and any(sidecar.is_changed for sidecar in photo.sidecars):
                 for path in sorted([*paths, *duplicates]):
                     locks.enter_context(storage.locked(path, wait=True))
-                photo = self._plan(image.path, paths, duplicates, given)
+                photo = self._plan(image.path, paths, duplicates, given, times)
             for sidecar in () if dry_run else photo.sidecars:
                 if sidecar.is_changed:
                     with files.naming(sidecar.path):
@@ -151,7 +156,9 @@ class Library:
                 photo.remember(sidecar)
         return [_change(image.name, sidecar) for sidecar in photo.sidecars]
 
-    def _plan(self, path: str, paths: list[str], duplicates: list[str], given: list[str]) -> Photo:
+    def _plan(
+        self, path: str, paths: list[str], duplicates: list[str], given: list[str], times: Times | None
+    ) -> Photo:
         photo = self._open(path, [*paths, *duplicates], needs_keywords=bool(given))
         main = photo.sidecars[: len(paths)]
         deleted = self._deleted(main, given)
@@ -165,6 +172,11 @@ class Library:
             own = set() if sidecar in main else self._deleted([sidecar], given)
             with files.naming(sidecar.path):
                 sidecar.correct(self.writer, given, deleted | own, persons)
+                if times is not None:
+                    spans = {
+                        self.writer.keywords[id_]: times.get(label, ()) for label, id_ in self.ids.items()
+                    }
+                    sidecar.is_changed |= clips.write_times(sidecar.packet, sidecar.lists, spans)
             if sidecar.is_changed and sidecar.exists and not os.access(sidecar.path, os.W_OK):
                 raise UserError(
                     f"{sidecar.path} is read-only, and was left as it is. Allow writing, and tag again."
@@ -178,7 +190,7 @@ class Library:
     def _shield_twins(self, raw: ImageRef, dry_run: bool) -> Iterator[Change]:
         """Managers also read a RAW file's new `a.xmp` for `a.jpg`, unless that has a sidecar of its own."""
         for twin in self._finder.twins(raw.path):
-            if not listing.has_image_suffix(twin) or files.find(twin):
+            if not (listing.has_image_suffix(twin) or listing.has_video_suffix(twin)) or files.find(twin):
                 continue
             path = twin + ".xmp"
             with files.naming(path), contextlib.nullcontext() if dry_run else storage.locked(path, wait=True):

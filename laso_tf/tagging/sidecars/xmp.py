@@ -30,12 +30,13 @@ NAMESPACES = {
 SUBJECT = "dc:subject"
 HIERARCHY = "lr:hierarchicalSubject"
 DIGIKAM = "digiKam:TagsList"
+TIMES = "laso:Times"
 TOOLKIT = "laso"
 
 _LONGEST_TEXT = 65_535  # A longer property is a depth map or a second picture.
 _SEQUENCES = ("dc:creator", DIGIKAM)
 _TRANSLATED = ("dc:title", "dc:description", "dc:rights", "exif:UserComment")
-_BAGS = (SUBJECT, HIERARCHY, "photoshop:SupplementalCategories", "laso:KeywordRecord")
+_BAGS = (SUBJECT, HIERARCHY, "photoshop:SupplementalCategories", "laso:KeywordRecord", TIMES)
 _LANGUAGE = "{http://www.w3.org/XML/1998/namespace}lang"
 _NOT_IN_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _EMPTY = f"""<x:xmpmeta xmlns:x="adobe:ns:meta/" x:xmptk="{TOOLKIT}">
