@@ -12,14 +12,20 @@ from laso_tf.backbones.backbone import Backbone
 from laso_tf.backbones.text import LabelText, TextEncoder, vocabulary_embeddings
 from laso_tf.backbones.text_models import WORDS
 from laso_tf.embeddings.store import FeatureStore
-from laso_tf.tagger.proper_names import Reason
+from laso_tf.tagger.proper_names import Reason, Translate
+from laso_tf.tagger.relations import SEPARATOR
 
 _NEIGHBOURS = 3
 _MIN_LEAD = -0.05  # Of the examples' mean cosine over the vocabulary's, which has thirty times the words.
 
 
-def reasons(paths: Sequence[str], backbone: Backbone, store: FeatureStore) -> dict[str, Reason]:
-    """For those keywords that read as a person's or a place's name. The backbone must read text."""
+def reasons(
+    paths: Sequence[str], backbone: Backbone, store: FeatureStore, translate: Translate | None = None
+) -> dict[str, Reason]:
+    """For those keywords that read as a person's or a place's name. The backbone must read text.
+
+    Short words of other languages read much like names, so those that `translate` knows are none.
+    """
     if not paths:
         return {}
     encoder = TextEncoder(backbone, store)
@@ -33,7 +39,11 @@ def reasons(paths: Sequence[str], backbone: Backbone, store: FeatureStore) -> di
     likeness = np.column_stack([_likeness(texts, embedded(names)) for names in examples.values()])
     is_name = likeness.max(axis=1) - _likeness(texts, vocabulary_embeddings(backbone)) > _MIN_LEAD
     kinds = list(examples)
-    return {paths[row]: kinds[likeness[row].argmax()] for row in np.flatnonzero(is_name).tolist()}
+    found = {paths[row]: kinds[likeness[row].argmax()] for row in np.flatnonzero(is_name).tolist()}
+    if not (translate and found):
+        return found
+    words = translate([path.rpartition(SEPARATOR)[2] for path in found])
+    return {path: reason for (path, reason), word in zip(found.items(), words, strict=True) if not word}
 
 
 def _likeness(texts: np.ndarray, others: np.ndarray) -> np.ndarray:

@@ -127,7 +127,7 @@ def read_all(
             "These photos have no keywords of yours, in sidecars or in themselves. Have your photo manager write "
             "its keywords to the files, or give a --name or --keywords."
         )
-    left_alone = _judge_words(usages, extractor)
+    left_alone = _judge_words(usages, extractor, language)
     rows = {key: usage.rows for key, usage in usages.items() if key not in left_alone}
     screen = _Screen(images, extractor)
     chosen = sampling.choose(rows, screen.runs, labels.MAX_IMAGES // 2, preferred=screen.sample_rows)
@@ -160,9 +160,12 @@ def read_all(
     return lesson
 
 
-def _judge_words(usages: Mapping[Key, Usage], extractor: Extractor) -> dict[Key, Reason | Obstacle]:
+def _judge_words(
+    usages: Mapping[Key, Usage], extractor: Extractor, language: str
+) -> dict[Key, Reason | Obstacle]:
     """The keywords that are left alone whatever their photos show. A place where one always skis looks learnable."""
-    by_path = proper_names.reasons(usage.name for usage in usages.values())
+    translate = teaching.translator(extractor.backbone, language, extractor.store)
+    by_path = proper_names.reasons([usage.name for usage in usages.values()], translate)
     found: dict[Key, Reason | Obstacle] = {}
     for key, usage in usages.items():
         if reason := usage.reason or by_path.get(usage.name):
@@ -172,7 +175,7 @@ def _judge_words(usages: Mapping[Key, Usage], extractor: Extractor) -> dict[Key,
     found = dict.fromkeys(_repeats(usages), Obstacle.REPEAT) | found
     if extractor.backbone.reads_text:
         rest = {usage.name: key for key, usage in usages.items() if key not in found}
-        by_likeness = name_likeness.reasons(list(rest), extractor.backbone, extractor.store)
+        by_likeness = name_likeness.reasons(list(rest), extractor.backbone, extractor.store, translate)
         found |= {rest[name]: reason for name, reason in by_likeness.items()}
     # An export has the leaf of `People|Rose` as a keyword of its own.
     leaves = {key[-1:]: reason for key, reason in found.items() if isinstance(reason, Reason)}
