@@ -98,7 +98,7 @@ class Query:
 
     def log_odds(self, features: Features) -> np.ndarray:
         """(images, classifiers), exactly."""
-        logits = self.classifiers.logits(features)
+        logits = features.with_best_pieces(self.classifiers.logits(features), self.classifiers.logits)
         for column, condition in enumerate(self.conditions):
             if condition.predictor:
                 logits[:, column] = condition.predictor.log_odds(features)[:, 0]

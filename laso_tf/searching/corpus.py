@@ -82,13 +82,14 @@ class Corpus:
         if not (self.extractor and self.extractor.backbone.preset.has_regions and len(vectors)):
             return Features.of_vectors(vectors)
         found = self.extractor.features([self.images[row] for row in rows], patches=True)
+        pieces = {int(found.rows[row]): each for row, each in found.features.pieces.items()}
         if not found.bad:
-            return Features(vectors, found.features.patches)
+            return Features(vectors, found.features.patches, pieces)
         if not found.images:
             found.refuse_unreadable()
         patches = np.zeros((len(vectors), *found.features.patches.shape[1:]), np.float32)
         patches[found.rows] = found.features.patches
-        return Features(vectors, patches)
+        return Features(vectors, patches, pieces)
 
     def sample(self) -> UnlabelledSample | None:
         """The images with the lowest digests: a random sample that does not depend on the order of the rows.
