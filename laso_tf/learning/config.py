@@ -309,7 +309,7 @@ class GroupConfig:
     share_smoothing: float = 0.2
     label_noise: float = 0.05
     unvalidated_scale: float = 0.6
-    one_vs_rest_weight: float = 0.35
+    one_vs_rest_weight: float = 0.45
     folds: int = 5
     em_steps: int = 4
     max_calibration_examples: int = 1000
