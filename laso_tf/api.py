@@ -17,12 +17,12 @@ from laso_tf.data.sources import Images, Path
 from laso_tf.embeddings.store import FeatureStore
 from laso_tf.errors import UserError
 from laso_tf.runs.run import Run
-from laso_tf.tagger import teaching
+from laso_tf.tagger import keyword_list, teaching
 from laso_tf.tagger.examples import Examples
 from laso_tf.tagger.keyword_list import Keywords
 from laso_tf.tagger.prediction import Tags
 from laso_tf.tagger.tagger import Tagger, opened
-from laso_tf.tagging.sidecars import learning
+from laso_tf.tagging.sidecars import lessons
 
 
 def load(path: Path) -> Tagger:
@@ -57,7 +57,8 @@ def teach(
 
     Args:
         output: a folder to save the tagger in. A tagger that is there, or is given, is taught more.
-        sidecars: photos whose keywords a person has corrected since `tag --xmp`.
+        sidecars: photos whose keywords a person has corrected since `tag --xmp`. A new tagger learns their own
+            keywords, or those that are named.
         trust_keywords: learns from their keywords even where nothing shows that a person edited those.
         run: a trained run, for its backbone and, without `unlabelled`, its training images.
         known_classifiers: False is `names="ignore"`.
@@ -67,9 +68,22 @@ def teach(
     chosen = teaching.choose_backbone(tagger.backbone if tagger.exists else None, trained, backbone)
     lesson = None
     if sidecars is not None:
-        if not tagger.exists:
-            raise UserError("--sidecars corrects a tagger. Give one as --output.")
-        lesson = learning.read(tagger, sources.list_images(sidecars), trust_keywords)
+        if not (tagger.exists or examples is None):
+            raise UserError(
+                "A new tagger starts from --sidecars or from --examples. Teach one after the other."
+            )
+        keywords = keywords if keywords is None or isinstance(keywords, str | os.PathLike) else list(keywords)
+        named = _named(name, keywords, reading) if examples is None else []
+        sidecars = sources.list_images(sidecars)
+        uses_names = known_classifiers and names != "ignore"
+        lesson = lessons.read(
+            tagger, sidecars, chosen, named, trust=trust_keywords, uses_names=uses_names, language=language
+        )
+        if new := lesson.new_labels:
+            examples, keywords = new.examples, new.keywords or keywords
+            reading = dataclasses.replace(reading or ReadOptions(), absent="unknown")
+        if unlabelled is None and not tagger.exists:
+            unlabelled = sidecars
     elif trust_keywords:
         raise UserError("--trust_keywords is for --sidecars. Give those photos too.")
     if not (tagger.exists or examples is not None or name or keywords is not None):
@@ -83,7 +97,7 @@ def teach(
         language=language,
         unlabelled=unlabelled,
         origin=origin,
-        corrections=lesson.answers if lesson else None,
+        corrections=lesson.edits.answers if lesson and lesson.edits else None,
         subtract=subtract,
         backbone=chosen if backbone or trained else None,
         names=names if known_classifiers else "ignore",
@@ -97,6 +111,12 @@ def teach(
         lesson.remember(tagger)
         tagger.changes[:0] = lesson.report()
     return tagger
+
+
+def _named(name: teaching.Names, keywords: Keywords | None, reading: ReadOptions | None) -> list[str]:
+    encoding = reading.encoding if reading else None
+    listed = [] if keywords is None else keyword_list.read(keywords, encoding).keywords
+    return [*teaching.descriptions(name), *(keyword.name for keyword in listed)]
 
 
 def tag(

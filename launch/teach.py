@@ -39,7 +39,9 @@ _ORIGIN = flags.DEFINE_enum(
     "How --examples were chosen. By default lists and folders are picked, and the origin of a 0 or 1 is inferred.",
 )
 _SIDECARS = flags.DEFINE_string(
-    "sidecars", None, "A folder of photos whose keywords you have corrected since `laso tag --xmp`."
+    "sidecars",
+    None,
+    "Photos with keywords. A new tagger learns those, and an existing one your corrections.",
 )
 _TRUST_KEYWORDS = flags.DEFINE_bool(
     "trust_keywords",
@@ -117,16 +119,17 @@ def main() -> None:
 
 
 def _preview() -> None:
-    from laso_tf.data import sources
     from laso_tf.errors import UserError
     from laso_tf.tagger.tagger import Tagger
-    from laso_tf.tagging.sidecars import learning
+    from laso_tf.tagging.sidecars import lessons
 
-    others = (_LABELS, _KEYWORDS, _LANGUAGE, _EXAMPLES, _UNLABELLED, _RUN, _SUBTRACT, _NAMES, _BACKBONE)
+    others = (_LABELS, _KEYWORDS, _EXAMPLES, _UNLABELLED, _RUN, _SUBTRACT, _NAMES, _BACKBONE)
     if not _SIDECARS.value or any(flag.value for flag in others):
         raise UserError("--dry_run lists what --sidecars would learn. Give it --sidecars and --output alone.")
-    tagger = Tagger.open(_OUTPUT.value, store=_open_store())
-    lesson = learning.read(tagger, sources.list_images(_SIDECARS.value), _TRUST_KEYWORDS.value)
+    tagger = Tagger(_OUTPUT.value, store=_open_store())
+    lesson = lessons.read(
+        tagger, _SIDECARS.value, tagger.backbone, trust=_TRUST_KEYWORDS.value, language=_LANGUAGE.value
+    )
     print(*lesson.report(dry_run=True), sep="\n")
 
 
