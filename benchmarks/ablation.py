@@ -39,6 +39,7 @@ REFITTED = {
     "soft pooling": changed("regression", pooling_temperature=0),
     "label noise": changed("regression", label_noise=0),
     "recognising corrections": changed("regression", correction_share=2),
+    "a correction's lower weight in the regression": changed("regression", correction_weight=1),
 }
 REWEIGHED = {
     "the prior that trusts the name": without_prior(0),

@@ -31,6 +31,7 @@ KINDS = {
     "positives": 1,
     "hard negatives": 0.5,
     "corrected": 1,
+    "two wrong corrections": 0.5,
     "two labels": 1,
     "two labels, no sample": 0.5,
     "10 answers": 1,
@@ -199,6 +200,8 @@ class _Simulator:
     def _add_answers(self, column: int) -> None:
         truth, sample, prior = self._data.truth[:, column], self._data.sample, self._priors[column]
         name_only = self._add("name only", column, np.zeros(0, int), [], prior)
+        slips = np.array([self._rng.choice(np.flatnonzero(truth == value)) for value in (True, False)])
+        self._add("two wrong corrections", column, slips, [Origin.CORRECTED] * 2, prior, ~truth)
         noisy = truth ^ (self._rng.random(len(truth)) < 0.1)
         for answers, suffix in (truth, ""), (noisy, ", a tenth wrong"):
             task = name_only

@@ -157,6 +157,7 @@ class RegressionConfig:
             share of the sample is far from all of them. So many `pseudo_negatives` are then added from its
             less likely half, and only negatives above `hard_negative_quantile` of the sample's scores count in the
             calibration.
+        correction_weight: the sample weight of a correction, which is often a borderline case or a slip.
         correction_share: answers of unknown origin are corrections if the label would otherwise get this share
             of them wrong.
         max_implied_negatives: a label is fitted on at most this many.
@@ -178,6 +179,7 @@ class RegressionConfig:
     shift_share: float = 0.3
     pseudo_negatives: int = 60
     hard_negative_quantile: float = 0.9
+    correction_weight: float = 0.35
     correction_share: float = 0.75
     max_implied_negatives: int = 200
     newton_steps: int = 30

@@ -187,9 +187,12 @@ def _problem(
     features = Features(unit(data.features.vectors), unit(data.features.patches))
     positive = data.positive
     noise = np.where(is_example(data.origins), 0, settings.label_noise)
+    weights = np.where(data.origins == Origin.CORRECTED, settings.correction_weight, 1)
     if not sample:
         whitening = Whitening.from_examples(features.vectors, config.whitening)
-        return regression.Problem(features, positive, noise, whitening, None, settings.no_sample_bias_std)
+        return regression.Problem(
+            features, positive, weights, noise, whitening, None, settings.no_sample_bias_std
+        )
 
     if is_shifted:
         added = _pseudo_negatives(
@@ -199,9 +202,10 @@ def _problem(
             np.vstack([features.vectors, added.vectors]), np.vstack([features.patches, added.patches])
         )
         positive = np.pad(positive, (0, len(added)), constant_values=False)
+        weights = np.pad(weights, (0, len(added)), constant_values=1)
         noise = np.pad(noise, (0, len(added)), constant_values=settings.label_noise)
     return regression.Problem(
-        features, positive, noise, sample.image_whitening, sample.region_mean, settings.bias_std
+        features, positive, weights, noise, sample.image_whitening, sample.region_mean, settings.bias_std
     )
 
 

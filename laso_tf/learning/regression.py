@@ -15,7 +15,7 @@ from laso_tf.learning.sample import Whitening
 
 @dataclasses.dataclass(frozen=True)
 class Problem:
-    """Unit embeddings, each with a target and the probability that its target is flipped.
+    """Unit embeddings, each with a target, a sample weight, and the probability that its target is flipped.
 
     Attributes:
         region_mean: of typical regions. If it is unknown, the regions' weights stay at their prior mean.
@@ -23,6 +23,7 @@ class Problem:
 
     features: Features
     positive: np.ndarray
+    weights: np.ndarray
     label_noise: np.ndarray
     whitening: Whitening
     region_mean: np.ndarray | None
@@ -122,7 +123,7 @@ def _solve(inputs: np.ndarray, offsets: np.ndarray, problem: Problem, config: Re
         p_target = np.abs(1 - targets - p)
         p_clean = (1 - noise) * p_target / (noise + (1 - 2 * noise) * p_target + 1e-12)
         is_warmed_up = iteration > 1  # Until then every target counts as clean.
-        weights = np.where(noise * is_warmed_up, p_clean, 1)
+        weights = problem.weights * np.where(noise * is_warmed_up, p_clean, 1)
         residuals = (weights * (targets - p)).astype(np.float32)
         curvature = (weights * p * (1 - p)).astype(np.float32)
         scaled = x * np.sqrt(curvature)[:, None]

@@ -249,7 +249,7 @@ def test_with_no_unlabelled_images_a_pair_of_labels_leaves_other_images_alone(fo
 def test_held_out_logits_are_near_those_of_a_fit_without_the_image(folder, count):
     def fit(rows):
         sample, zeros = folder.sample, Classifiers.single(np.zeros(world.WIDTH), np.zeros(world.WIDTH), 0)
-        targets = sample.features.take(rows), folder.truth[rows], np.zeros(len(rows))
+        targets = sample.features.take(rows), folder.truth[rows], np.ones(len(rows)), np.zeros(len(rows))
         problem = regression.Problem(*targets, sample.image_whitening, sample.region_mean, bias_std=2)
         return regression.fit(problem, zeros, GaussianPrior(0, 3, 0), CONFIG.regression)
 
