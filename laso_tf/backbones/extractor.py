@@ -88,10 +88,10 @@ class Extractor:
         self._view: int | None = None
         self._cluster: Cluster | None = None
 
-    def shared(self, cluster: "Cluster") -> "Extractor":
+    def shared(self, cluster: "Cluster | None") -> "Extractor":
         """An extractor that divides its work among the workers, which must all make the same calls to it."""
         other = copy.copy(self)
-        other._cluster = cluster if cluster.workers > 1 else None
+        other._cluster = cluster if cluster and cluster.workers > 1 else None
         return other
 
     def unstored_if_in_memory(self, images: Sequence[ImageRef]) -> "Extractor":
