@@ -1,4 +1,4 @@
-"""Tells the names of people and places from common words by their text embeddings, in any language.
+"""Tells the names of people, places and cameras from common words by their text embeddings, in any language.
 
 It is for keywords such as a bare `Zermatt`, whose path says nothing to `proper_names`. A text is compared with its
 nearest neighbours among the vocabulary, and among the model-written examples in words/proper_names.txt.
@@ -22,7 +22,7 @@ _MIN_LEAD = -0.05  # Of the examples' mean cosine over the vocabulary's, which h
 def reasons(
     paths: Sequence[str], backbone: Backbone, store: FeatureStore, translate: Translate | None = None
 ) -> dict[str, Reason]:
-    """For those keywords that read as a person's or a place's name. The backbone must read text.
+    """For those keywords that read as such a name. The backbone must read text.
 
     Short words of other languages read much like names, so those that `translate` knows are none.
     """

@@ -33,6 +33,7 @@ from laso_tf.tagging.sidecars.tally import Tally
 
 _BATCH = 1024  # Images between two looks at the folder.
 _PATIENCE = 15  # For a file that cannot be read, whose copy may have stalled. In multiples of `settle`.
+_IMPORT_INTERVAL = 60.0  # Seconds between two tables, while new files are waiting.
 _RETRY_INTERVAL = 30.0  # Seconds, for an output that could not be written.
 
 
@@ -110,6 +111,7 @@ class Watcher:
         self._stalled: dict[str, ImageRef] = {}
         self._rows: dict[str, _StoredRow] = {}
         self._write_at = math.inf
+        self._written = -math.inf
         self._tally = Tally()
         self._tagged = 0
 
@@ -128,7 +130,7 @@ class Watcher:
         return f"{summary} {self._tally.summary()}" if self._request.xmp else summary
 
     def rows(self, stop: threading.Event) -> Generator[Tags, None, None]:
-        """A row comes once its sidecar is written, and the table too unless there is a backlog."""
+        """A row comes once its sidecar is written, and the table too unless more files are waiting."""
         with contextlib.ExitStack() as stack:
             for path in self._request.files:
                 stack.enter_context(storage.locked(path))
@@ -136,7 +138,9 @@ class Watcher:
             self._backlog = _by_path(next(updates))
             while not stop.is_set():
                 batch = self._tag(self._next_batch(), stop)
-                self._write_outputs()
+                is_mid_import = self._new and time.monotonic() - self._written < _IMPORT_INTERVAL
+                if stop.is_set() or not is_mid_import:
+                    self._write_outputs()
                 yield from batch
                 self._new |= _by_path(next(updates))
                 self._follow_listing()
@@ -236,7 +240,7 @@ class Watcher:
         """An earlier result stays until there is a row for each of its files, and is never replaced by none."""
         if self._backlog or time.monotonic() < self._write_at:
             return
-        self._write_at = math.inf
+        self._write_at, self._written = math.inf, time.monotonic()
         stored = [self._rows[path] for path in self._arrivals.paths if path in self._rows]
         if all(row.tags.error for row in stored):
             return

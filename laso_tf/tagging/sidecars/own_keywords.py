@@ -42,10 +42,10 @@ class Obstacle(enum.Enum):
 
 
 _TITLES: dict[Reason | Obstacle, str] = {
-    Reason.PERSON: "names",
-    Reason.PLACE: "places",
+    Reason.PERSON: "read as names",
+    Reason.PLACE: "read as places",
     Reason.DATE: "dates",
-    Reason.WORKFLOW: "ratings and workflow",
+    Reason.WORKFLOW: "ratings, workflow and equipment",
     Reason.HEADING: "headings",
     Obstacle.UNSEEN: "not seen in their photos, or on too few shoots to tell",
     Obstacle.REPEAT: "parts or synonyms of a path",
