@@ -70,7 +70,9 @@ _DEFAULT_TEXT = SiglipText(DEFAULT, "google/siglip2-base-patch16-224")
 PRESETS = {
     DEFAULT: _siglip(224, _DEFAULT_TEXT),
     FAST: _siglip(160, _DEFAULT_TEXT),
-    DETAILED: _siglip(384, SiglipText(DETAILED, "google/siglip2-base-patch16-384")),
+    DETAILED: dataclasses.replace(
+        _siglip(384, SiglipText(DETAILED, "google/siglip2-base-patch16-384")), region_side=3, version=2
+    ),
     "dinov2_small": Preset(
         "laso_tf.networks.dinov2",
         min_size=112,

@@ -9,6 +9,7 @@ from laso_tf.networks import pytorch_weights
 
 PATCH, WIDTH, HEADS, DEPTH = 16, 768, 12, 12
 _QUERY_SCALE = (WIDTH // HEADS) ** -0.5
+_REGIONS_ACROSS = {384: 9}  # By image size, where the regions overlap.
 _POSITIONS = "embeddings.position_embedding.weight"
 _BLOCK_SOURCES = {
     "norm1": "layer_norm1",
@@ -47,7 +48,8 @@ class Tower:
 def windows(image_size: int, region_side: int) -> list[tuple[int, int, int]]:
     """The top, left and side, in tokens, of the whole image and then of each region."""
     side = image_size // PATCH
-    corners = range(0, side, region_side)
+    count = _REGIONS_ACROSS.get(image_size, side // region_side)
+    corners = np.linspace(0, side - region_side, count).round().astype(int).tolist()
     return [(0, 0, side), *((top, left, region_side) for top in corners for left in corners)]
 
 
