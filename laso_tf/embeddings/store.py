@@ -125,6 +125,12 @@ class FeatureStore:
             )
         return digests
 
+    def last_seen(self, digests: Iterable[str]) -> list[str]:
+        """The paths of the files that held these pictures when they were last read. They may have changed since."""
+        query, wanted = "SELECT path FROM files WHERE digest IN ({})", list(digests)
+        rows = self._transact(lambda db: list(_rows(db, query, wanted)))
+        return [os.fsdecode(path) for (path,) in rows if isinstance(path, bytes)]
+
     def drop_squeezed(self, images: Mapping[str, ImageRef]) -> None:
         """Of these images, by digest, drops the long ones that were stored before such were read in pieces.
 
