@@ -1,18 +1,21 @@
-"""Times the page's requests on a large pool, with the write to disk, while the fits and scores run behind them.
+"""Times the page on a large pool and many labels, with the writes to disk, while fits and scores run behind it.
 
-python benchmarks/label_speed.py --images=photos --name=dog
+python benchmarks/label_speed.py --labels=1000 --size=100000
 
-The pool repeats the stored features of a folder's images. The network and the pictures are left out.
+The features and the labels' text embeddings are generated, and the pool repeats 2,000 images. The networks, the
+pictures and the browser are left out.
 """
 
 import collections
-import dataclasses
+import contextlib
+import re
 import resource
+import shutil
 import tempfile
 import threading
 import time
 import uuid
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 from unittest import mock
 
@@ -23,18 +26,25 @@ from laso_tf import cli
 from laso_tf.backbones import text
 from laso_tf.backbones.extractor import Extractor
 from laso_tf.data import sources
+from laso_tf.data.refs import ImageRef, digest_of
 from laso_tf.embeddings.store import FeatureStore, Outputs
+from laso_tf.features import unit
 from laso_tf.labelling import command
 from laso_tf.labelling.app import create_app
 from laso_tf.labelling.workspace import Request, Workspace
+from laso_tf.tagger.tagger import Tagger
 from laso_tf.text_table import Table
 
-_IMAGES = flags.DEFINE_string("images", None, "A folder or a dataset.", required=True)
-_NAME = flags.DEFINE_string("name", None, "Something that they show.", required=True)
-_SIZE = flags.DEFINE_integer("size", 100_000, "Images in the pool.", 100)
-_LABELS = flags.DEFINE_integer("labels", 100, "Labels in the tagger.", 1, 1000)
-_ANSWERS = flags.DEFINE_integer("answers", 100, "Answers to time.", 1)
-_PAUSE = flags.DEFINE_float("pause", 0.7, "Seconds that the person takes over each.", 0)
+_SIZE = flags.DEFINE_integer("size", 100_000, "Images in the pool.", 2000)
+_LABELS = flags.DEFINE_integer("labels", 1000, "Labels in the tagger.", 10)
+_PRESENT = flags.DEFINE_integer("present", 1000, "How many of the labels the images show, at most.", 10)
+_FAMILY = flags.DEFINE_integer("family", 50, "One label in so many is the parent of the others.", 2)
+_REPEATS = flags.DEFINE_integer("repeats", 10, "How often to time each request.", 1)
+_PAUSE = flags.DEFINE_float("pause", 0.7, "Seconds that the person takes over each answer.", 0)
+_OVERVIEW = flags.DEFINE_bool("overview", True, "Also time the overview, until every image is counted.")
+_KEEP = flags.DEFINE_string("keep", None, "A folder that keeps the taught tagger for the next run.")
+_DISTINCT = 2000
+_REGIONS = 4
 _DIGEST = 32
 
 
@@ -49,69 +59,169 @@ class _Repeating(FeatureStore):
         return {digest: found[digest[:_DIGEST]] for digest in wanted if digest[:_DIGEST] in found}
 
 
-def opened(output: str) -> Workspace:
-    real = Extractor(text.SIGLIP).features(sources.list_images(_IMAGES.value)).images
-    repeated = (real[row % len(real)] for row in range(_SIZE.value))
-    listed = [dataclasses.replace(image, digest=f"{image.digest}{row}") for row, image in enumerate(repeated)]
-    # Underscores are read as spaces, so all the labels share the work of reading one name.
-    names = ["_" * (number // 32) + _NAME.value + "_" * (number % 32) for number in range(_LABELS.value)]
-    with mock.patch.object(sources, "list_images", return_value=listed):
-        workspace = Workspace(Request(_IMAGES.value, output, names), _Repeating())
-    workspace.open()
-    workspace.read_on()
-    workspace.worker.save()
-    return workspace
+def names() -> list[str]:
+    family = _FAMILY.value
+    return [f"label {n - n % family}" + (f"|label {n}" if n % family else "") for n in range(_LABELS.value)]
 
 
-def measured(workspace: Workspace) -> dict[str, list[np.ndarray]]:
-    """By request, its seconds on the clock and on the processor."""
-    client = create_app(workspace, "token").test_client()
-    times = collections.defaultdict(list)
+@contextlib.contextmanager
+def generated(store: FeatureStore) -> Iterator[list[ImageRef]]:
+    """Each label reads as a word of the vocabulary. An image shows one label in each region, by Zipf's law."""
+    rng = np.random.default_rng(0)
+    assert text.SIGLIP.preset.text
+    words = unit(text.SIGLIP.preset.text.word_embeddings("vocabulary"))
+    chosen = np.resize(rng.permutation(len(words)), _LABELS.value)
+    width = words.shape[1]
+    raw = unit(words[chosen] + 0.1 * unit(rng.normal(size=(len(chosen), width))))
 
-    def post(what: str, route: str, **body: Any) -> Any:
+    shares = 1 / np.arange(1, min(_PRESENT.value, _LABELS.value) + 1)
+    shown = rng.choice(len(shares), (_DISTINCT, _REGIONS), p=shares / shares.sum())
+    signal = (
+        rng.uniform(0.15, 0.45, (*shown.shape, 1)) * text.vocabulary_embeddings(text.SIGLIP)[chosen[shown]]
+    )
+    patches = unit(signal + unit(rng.normal(size=width)) + 0.6 * unit(rng.normal(size=signal.shape)))
+    digests = [digest_of(str(row).encode()) for row in range(_DISTINCT)]
+    outputs = [{"vector": each.mean(axis=0)[None], "patches": each} for each in patches.astype(np.float32)]
+    store.put(Extractor(text.SIGLIP, store).key, dict(zip(digests, outputs, strict=True)))
+
+    def encode(_: text.TextEncoder, prompts: Sequence[str]) -> np.ndarray:
+        return raw[[int(re.findall(r"\d+", prompt)[-1]) for prompt in prompts]].astype(np.float32)
+
+    images = [
+        ImageRef(f"{row}.jpg", __file__, digest=f"{digests[row % _DISTINCT]}{row}")
+        for row in range(_SIZE.value)
+    ]
+    with mock.patch.object(text.TextEncoder, "encode", encode):
+        yield images
+
+
+class Timer:
+    """By what was timed, its seconds on the clock and on the calling thread's processor."""
+
+    def __init__(self) -> None:
+        self.times = collections.defaultdict[str, list[np.ndarray]](list)
+
+    @contextlib.contextmanager
+    def __call__(self, what: str) -> Iterator[None]:
         start = np.array([time.perf_counter(), time.thread_time()])
-        reply = client.post(f"/api/{route}?token=token", json={"label": workspace.first, **body}).json
-        times[what].append([time.perf_counter(), time.thread_time()] - start)
+        yield
+        self.times[what].append([time.perf_counter(), time.thread_time()] - start)
+
+    def table(self, title: str) -> Table:
+        lines = [
+            [what, *(f"{1000 * value:,.0f}" for value in np.percentile(each, [50, 95], axis=0).T.ravel())]
+            for what, each in self.times.items()
+            if what
+        ]
+        return Table(title, ["", "median", "95th", "processor median", "processor 95th"], lines)
+
+
+class Person:
+    """Sends the requests that the page would."""
+
+    def __init__(self, workspace: Workspace, timed: Timer) -> None:
+        self.client = create_app(workspace, "token").test_client()
+        self.client.get("/?token=token")
+        self.timed = timed
+        self.ids = [label["id"] for label in self.client.get("/api/labels").json["labels"]]
+
+    def post(self, what: str, route: str, **body: Any) -> Any:
+        with self.timed(what):
+            reply = self.client.post(f"/api/{route}", json={"key": uuid.uuid4().hex, **body}).json
         assert reply and "error" not in reply, reply
         return reply
 
-    while not (view := post("", "view", count=1))["questions"]:
-        time.sleep(0.2)
-    rng = np.random.default_rng(0)
-    for _ in range(_ANSWERS.value):
-        time.sleep(_PAUSE.value)
-        (card,) = view["questions"]
-        answer = {
-            "id": card["id"],
-            "was": card["answer"],
-            "answer": "yes" if rng.random() < card["score"] else "no",
-        }
-        body = {"answers": [answer], "place": "question", "key": uuid.uuid4().hex, "count": 1}
-        view = post("an answer, to the next question", "answers", **body)
-    for _ in range(10):
-        post("the counts and the slider", "view")
-        rows = post("the list of what is tagged", "list", kind="tagged")["rows"]
-        post("a screen of it", "cards", rows=rows[:80])
-    return {what: np.array(each) for what, each in times.items() if what}
+    def open_label(self, what: str, label: str) -> Any:
+        with self.timed(what):
+            while not (view := self.post("", "view", label=label, count=1))["questions"]:
+                time.sleep(0.05)
+        return view
+
+    def answer(self) -> None:
+        label = self.ids[1]
+        view = self.open_label("a label, to its first question", label)
+        rng = np.random.default_rng(0)
+        for _ in range(_REPEATS.value):
+            time.sleep(_PAUSE.value)
+            (card,) = view["questions"]
+            answer = "yes" if rng.random() < card["score"] else "no"
+            answers = [{"id": card["id"], "was": card["answer"], "answer": answer}]
+            body = {"label": label, "answers": answers, "place": "question", "count": 1}
+            view = self.post("an answer, to the next question", "answers", **body)
+
+    def review(self) -> None:
+        label = self.ids[1]
+        for _ in range(_REPEATS.value):
+            with self.timed("the list of labels"):
+                self.client.get("/api/labels")
+            self.post("the counts and the slider", "view", label=label)
+            rows = self.post("the list of what is tagged", "list", label=label, kind="tagged")["rows"]
+            self.post("a screen of it", "cards", label=label, rows=rows[:80])
+        self.post("a search for a label", "search", words=names()[2])
+        self.open_label("a parent, to its first question", self.ids[0])
+
+    def overview(self) -> None:
+        with self.timed("the overview, to its last count"):
+            with self.timed("the overview, to its first counts"):
+                while not self.post("", "overview", list="open")["counted"]:
+                    time.sleep(0.1)
+            while not (listed := self.post("the overview's list", "overview", list="open"))["exact"]:
+                time.sleep(1)
+        print(f"Labels in the overview's lists: {listed['counts']}")
+        for label in listed["ids"][: _REPEATS.value]:
+            self.post("a screen of the overview", "summaries", labels=listed["ids"][:12])
+            (row,) = self.post("", "summaries", labels=[label])["rows"]
+            if row["tighter"]:
+                self.post("tighten", "tighten", label=label, threshold=row["tighter"], fit=row["fit"])
+            self.post("accept", "accept", label=label, accepted=True)
+            self.post("drop", "remove", label=label)
+            time.sleep(_PAUSE.value)
+
+
+def taught(folder: str, images: list[ImageRef], store: FeatureStore) -> str:
+    """A copy of it, to change."""
+    kept = f"{_KEEP.value or folder}/{_LABELS.value}-{_PRESENT.value}-{_FAMILY.value}"
+    if not (tagger := Tagger(kept, store=store)).exists:
+        tagger.teach(name=names(), unlabelled=images[:_DISTINCT])
+    return shutil.copytree(kept, f"{folder}/tagger")
+
+
+def measure(folder: str, timed: Timer) -> None:
+    store = _Repeating(f"{folder}/store")
+    with generated(store) as images:
+        output = taught(folder, images, store)
+        with (
+            timed("the start, to a page in use"),
+            mock.patch.object(sources, "list_images", lambda _: images),
+        ):
+            workspace = Workspace(Request(folder, output), store)
+            workspace.open()
+        with timed("reading the other images' features"):
+            workspace.read_on()
+        stop = threading.Event()
+        threads = [threading.Thread(target=job, args=[stop], daemon=True) for job in workspace.jobs]
+        for thread in threads:
+            thread.start()
+        person = Person(workspace, timed)
+        person.answer()
+        person.review()
+        if _OVERVIEW.value:
+            person.overview()
+        stop.set()
+        for thread in threads:
+            thread.join()
 
 
 def main() -> None:
     command.share_the_processor()
+    timed = Timer()
     with tempfile.TemporaryDirectory() as folder:
-        workspace = opened(f"{folder}/tagger")
-        stop = threading.Event()
-        thread = threading.Thread(target=workspace.worker.run, args=[stop], daemon=True)
-        thread.start()
-        times = measured(workspace)
-        stop.set()
-        thread.join()
-    lines = [
-        [what, *(f"{1000 * value:.0f}" for value in np.percentile(each, [50, 95], axis=0).T.ravel())]
-        for what, each in times.items()
-    ]
-    title = f"Milliseconds, with {_SIZE.value:,} images and {_LABELS.value} labels"
-    print(Table(title, ["request", "median", "95th", "processor median", "processor 95th"], lines))
-    print(f"Peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.1f} GB")
+        measure(folder, timed)
+    print(timed.table(f"Milliseconds, with {_SIZE.value:,} images and {_LABELS.value:,} labels"))
+    usage = resource.getrusage(resource.RUSAGE_SELF)
+    print(
+        f"Peak memory: {usage.ru_maxrss / 1e6:.1f} GB. Processor time: {usage.ru_utime + usage.ru_stime:.0f} s"
+    )
 
 
 if __name__ == "__main__":

@@ -21,6 +21,9 @@ _BACKBONE = flags.DEFINE_string("backbone", None, "A pretrained backbone; by def
 _KNOWN = flags.DEFINE_bool(
     "known_classifiers", True, "Start each label from its name. Without it, the tagger ignores names."
 )
+_LANGUAGE = flags.DEFINE_string(
+    "language", None, "Of the tagger's names and of searches, as for `laso teach`. It is kept."
+)
 _HOST = flags.DEFINE_string("host", "127.0.0.1", "The address to listen on.")
 _PORT = flags.DEFINE_integer("port", 8600, "The port; 0 takes any that is free.", 0, 65535)
 _BROWSER = flags.DEFINE_bool("browser", True, "Open the page in your browser.")
@@ -40,6 +43,7 @@ def main() -> None:
         run=_RUN.value,
         backbone=_BACKBONE.value,
         known_classifiers=_KNOWN.value,
+        language=_LANGUAGE.value,
         reading=reading_flags.read_options(),
     )
     tagger = command.run(request, _open_store(), _HOST.value, _PORT.value, _BROWSER.value)

@@ -78,15 +78,26 @@ class Actions:
         with self._worker.tagger.reading() as record:
             return self._worker.fitter.reads_names(record)
 
-    def add_label(self, name: str, key: str) -> str:
-        """Gives its id, which is an existing label's if only the case differs."""
+    def add_labels(self, names: Sequence[str], key: str) -> str:
+        """Gives the id of one of them, which is an existing label's if only the case differs."""
+        if not names:
+            raise UserError("Give a name for the label.")
         with self._worker.changing() as record:
             if action := record.action(key):
                 return record.label_changed_by(action)
-            record.begin(f"adding {name}", key, on_page=True)
-            (label,) = record.add_labels([name])
+            record.begin(
+                f"adding {names[0] if len(names) == 1 else f'{len(names)} labels'}", key, on_page=True
+            )
+            label = record.add_labels(names)[0]
         self._worker.invalidate(label.id)
         return label.id
+
+    def accept(self, target: Target, accepted: bool) -> None:
+        with self._changing(target.label, refit=False) as record:
+            if label := _label_unless_done(record, target):
+                summary = f"{'accepting' if accepted else 'reopening'} {label.name}"
+                record.begin(summary, target.key, on_page=True)
+                record.set_accepted(label, accepted)
 
     def edit(self, target: Target, **changes: Any) -> None:
         """`changes` are `rename`, `relearn`, `describe` and `remove`, as `Tagger.edit` takes them."""
@@ -106,7 +117,7 @@ class Actions:
             fit_key: the fit whose counts the slider showed. The threshold gets its operating point under that one.
             replaces: an earlier move of the slider, which this one continues, so that one undo takes back both.
         """
-        with self._changing(target.label) as record:
+        with self._changing(target.label, refit=False) as record:
             if not (label := _label_unless_done(record, target)):
                 return
             last = record.last_action_on(label.id)
@@ -247,13 +258,13 @@ class Actions:
         return Undone(label, action.summary, changed, answers)
 
     @contextlib.contextmanager
-    def _changing(self, label: str) -> Iterator[Record]:
+    def _changing(self, label: str, refit: bool = True) -> Iterator[Record]:
         """A failure may come after the record is written, so the worker looks at the label in any case."""
         try:
             with self._worker.changing() as record:
                 yield record
         finally:
-            self._worker.invalidate(label)
+            self._worker.invalidate(label, refit)
 
     def _fit_on_screen(self, record: Record, label: Label, key: str | None) -> LabelFit:
         stored = record.fit(label.id)
@@ -354,18 +365,16 @@ def _are_in_one_group(record: Record, first: str, second: str) -> bool:
 
 def _undo_or_redo(record: Record, action: Action, label: str, redo: bool) -> None:
     """It refuses a change that nobody would see, and one that would take later actions away with their label."""
-    existed = record.label(label) is not None
-    is_latest = record.last_action_on(label) == action
+    before = record.relations().by_id
     if redo:
         record.redo(action)
     else:
         record.undo(action)
-    if record.label(label):
-        return
-    if not existed:
+    if label not in before and not record.label(label):
         raise UserError(f"That step was {action.summary}, and its label has been removed since.")
-    if not (redo or is_latest):
-        raise UserError("That label has been taught since you added it. To remove it, click its name.")
+    gone = [] if redo else [each for each in before.values() if not record.label(each.id)]
+    if changed := next((each for each in gone if record.last_action_on(each.id)), None):
+        raise UserError(f"{changed.name} has been taught since you added it. To remove it, click its name.")
 
 
 def _release_held_out(record: Record, label: Label) -> None:

@@ -43,6 +43,10 @@ class AnsweredRows:
         order = np.argsort(latest, kind="stable")
         return cls(rows[order], matrix[order], skipped[order])
 
+    @classmethod
+    def empty(cls, labels: int) -> "AnsweredRows":
+        return cls(np.zeros(0, int), np.zeros((0, labels), np.int8), np.zeros((0, labels), bool))
+
     def choices(self) -> np.ndarray:
         """(rows,), if the K labels are a group: the column of the yes, K for all noes, K + 1 for a skip, or −1."""
         count = self.matrix.shape[1]

@@ -8,10 +8,11 @@ import flask
 import numpy as np
 from werkzeug import exceptions
 
+from laso_tf.backbones.word_lists import ENGLISH
 from laso_tf.data import images
 from laso_tf.data.identity import picture_digest
 from laso_tf.errors import UserError
-from laso_tf.labelling import answers_csv, fields, guard, search, snapshot, writing
+from laso_tf.labelling import answers_csv, fields, guard, overview, search, snapshot, writing
 from laso_tf.labelling.actions import Target
 from laso_tf.labelling.selection import Place, ShownAnswer
 from laso_tf.labelling.views import CONFUSED
@@ -24,6 +25,7 @@ from laso_tf.tagger.labels import Answer
 
 MAX_BODY = 100_000
 _MAX_QUESTIONS = 24
+_MAX_SUGGESTED = 2000
 _SIDES = {"small": 360, "medium": 720, "large": 1600}
 _GRID_WAIT_SECONDS = (
     1.0  # For the refit. A whole grid from the fit before would waste more of a person's time.
@@ -56,6 +58,7 @@ def create_app(workspace: Workspace, token: str) -> flask.Flask:
 
     _add_views(app, workspace)
     _add_actions(app, workspace)
+    _add_overview(app, workspace)
     _add_files(app, workspace)
     return app
 
@@ -85,16 +88,24 @@ def _add_views(app: flask.Flask, workspace: Workspace) -> None:
             "whole": pool.is_complete,
             "words": pool.extractor.backbone.reads_text,
             "first": workspace.first,
+            "asked_for": bool(workspace.request.names or workspace.request.examples),
             "version": worker.version,
+            "overview": workspace.overview.version,
             "saved": worker.is_up_to_date,
-            "failure": worker.failure or workspace.failure,
+            "failure": worker.failure or workspace.failure or workspace.overview.failure,
             "folder_error": pool.error,
             "news": list(filter(None, [*workspace.training_images.news.values(), pool.news])),
         }
 
     @app.get("/api/labels")
     def labels() -> Json:
-        return views.labels()
+        return views.labels(flask.request.args.get("known"))
+
+    @app.get("/api/suggestions")
+    def suggestions() -> Json:
+        with worker.tagger.reading() as record:
+            reads_english = worker.fitter.reads_names(record) and record.language == ENGLISH
+        return workspace.suggestions.view() if reads_english else {"suggestions": [], "final": True}
 
     @app.post("/api/view")
     def view() -> Json:
@@ -116,7 +127,8 @@ def _add_views(app: flask.Flask, workspace: Workspace) -> None:
 
     @app.post("/api/place")
     def heat_map() -> Json:
-        classifier = views.snapshot(fields.text("label")).fitted.fit.classifier
+        with worker.tagger.reading() as record:
+            classifier = record.fit(snapshot.existing_label(record, fields.text("label")).id).classifier
         found = pool.extractor.features([pool.images[pool.find(fields.text("id"))]], patches=True)
         heat = classifier.heat_maps(found.refuse_unreadable().features)
         return {"cells": heat[0, :, 0].astype(float).round(2).tolist()}
@@ -136,7 +148,14 @@ def _add_views(app: flask.Flask, workspace: Workspace) -> None:
             return {"rows": rows, "pool": pool.id}
         rows, explained = search.search(pool, worker.tagger, expression, more, less)
         read_as = search.in_words(expression) if expression else ""
-        return {"rows": rows, "pool": pool.id, "explained": explained, "read_as": read_as}
+        understood = search.understood(pool, worker.tagger, name) if name else []
+        return {
+            "rows": rows,
+            "pool": pool.id,
+            "explained": explained,
+            "read_as": read_as,
+            "understood": understood,
+        }
 
 
 def _add_actions(app: flask.Flask, workspace: Workspace) -> None:
@@ -151,8 +170,14 @@ def _add_actions(app: flask.Flask, workspace: Workspace) -> None:
 
     @app.post("/api/labels")
     def add_label() -> Json:
-        label = actions.add_label(fields.text("name"), fields.text("key"))
+        label = actions.add_labels([fields.text("name")], fields.text("key"))
         return reply(label) | {"named": actions.reads_names()}
+
+    @app.post("/api/suggested")
+    def add_suggested() -> Json:
+        key = fields.text("key")
+        label = actions.add_labels(fields.items("names", str, _MAX_SUGGESTED), key)
+        return views.labels() | {"label": label, "done": actions.is_recorded(key)}
 
     @app.post("/api/edit")
     def edit() -> Json:
@@ -215,6 +240,36 @@ def _add_actions(app: flask.Flask, workspace: Workspace) -> None:
         exists = any(label["id"] == undone.label for label in labels["labels"])
         view = views.label(undone.label, fields.value("count", int, 0)) if is_on_screen and exists else {}
         return labels | view | {"undone": dataclasses.asdict(undone)}
+
+
+def _add_overview(app: flask.Flask, workspace: Workspace) -> None:
+    """Its actions give the label's new row."""
+
+    def reply(target: Target) -> Json:
+        workspace.overview.catch_up(target.label)
+        rows = workspace.overview.rows([target.label])
+        return {"rows": rows, "done": workspace.actions.is_recorded(target.key)}
+
+    @app.post("/api/overview")
+    def overview_list() -> Json:
+        return workspace.overview.listed(fields.choice("list", overview.LISTS))
+
+    @app.post("/api/summaries")
+    def summaries() -> Json:
+        if changed := fields.optional_text("changed"):
+            workspace.overview.catch_up(changed)
+        return {"rows": workspace.overview.rows(fields.items("labels", str))}
+
+    @app.post("/api/accept")
+    def accept() -> Json:
+        workspace.actions.accept(_target(), fields.value("accepted", bool))
+        return reply(_target())
+
+    @app.post("/api/tighten")
+    def tighten() -> Json:
+        threshold = float(fields.value("threshold", fields.NUMBER))
+        workspace.actions.set_threshold(_target(), threshold, fields.text("fit"), replaces=None)
+        return reply(_target())
 
 
 def _add_files(app: flask.Flask, workspace: Workspace) -> None:

@@ -1,6 +1,7 @@
 """`laso label`: serves the page at once, reads and fits in the background, and saves the tagger at the end."""
 
 import contextlib
+import functools
 import html
 import os
 import pathlib
@@ -47,7 +48,8 @@ def run(request: Request, store: FeatureStore, host: str, port: int, open_browse
     def read() -> None:
         workspace.open()
         progress.note("Ready. Each answer is kept as you give it; Ctrl-C stops.")
-        in_background(lambda: workspace.worker.run(stop))
+        for job in workspace.jobs:
+            in_background(functools.partial(job, stop))
         workspace.read_on()
         workspace.follow_folder(stop)
 

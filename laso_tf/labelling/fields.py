@@ -44,8 +44,8 @@ def choice(name: str, choices: tuple[str, ...]) -> str:
     return found
 
 
-def items(name: str, kind: type) -> list[Any]:
+def items(name: str, kind: type, most: int = MAX_ITEMS) -> list[Any]:
     found: list[Any] = value(name, list, [])
-    if len(found) > MAX_ITEMS or not all(isinstance(item, kind) for item in found):
-        raise exceptions.BadRequest(f"`{name}` lists up to {MAX_ITEMS} items.")
+    if len(found) > most or not all(isinstance(item, kind) for item in found):
+        raise exceptions.BadRequest(f"`{name}` lists up to {most} items.")
     return found

@@ -5,8 +5,9 @@ long to do after every answer.
 """
 
 import dataclasses
+import functools
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import scipy.special
@@ -17,9 +18,10 @@ from laso_tf.labelling.pool import Pool
 from laso_tf.learning import decisions
 from laso_tf.learning.classifiers import EMPTY_LOGIT, Classifiers
 from laso_tf.learning.model import Group, Model
-from laso_tf.tagger.labels import Label
+from laso_tf.tagger.labels import Label, LabelFit
 from laso_tf.tagger.prediction import FittedLabel, Predictor
 from laso_tf.tagger.record import Record
+from laso_tf.tagger.relations import Relations
 
 _ALL_AT_ONCE = 1200  # Up to this many images are scored exactly from the start.
 _STEP = 400
@@ -27,10 +29,41 @@ _SCORES_PER_BLOCK = 1 << 20
 _UNREACHABLE = 2.0  # A threshold.
 
 
+def deciding_labels(relations: Relations, label: Label) -> list[Label]:
+    """The label and all whose scores enter its decisions: its group, the labels below it, and theirs in turn."""
+    found = {label.id: label}
+    seen_groups = set()
+    waiting = [label]
+    while waiting:
+        current = waiting.pop()
+        others = list(relations.descendants.get(current.id, ()))
+        if current.group not in seen_groups:
+            seen_groups.add(current.group)
+            others += relations.group_of(current)
+        waiting += [each for each in others if each.id not in found]
+        found.update((each.id, each) for each in others)
+    return list(found.values())
+
+
+def related_labels(
+    relations: Relations, label: Label, fitted: Callable[[Label], FittedLabel]
+) -> list[FittedLabel]:
+    """Its `deciding_labels` in the tagger's order, and with no fit those above them, where only answers count."""
+    deciding = deciding_labels(relations, label)
+    above = {parent.id: parent for each in deciding for parent in relations.ancestors.get(each.id, ())}
+    found = {id_: FittedLabel(parent, LabelFit(), _UNREACHABLE) for id_, parent in above.items()}
+    found |= {each.id: fitted(each) for each in deciding}
+    return [found[id_] for id_ in sorted(found, key=_positions(relations).__getitem__)]
+
+
+@functools.lru_cache(maxsize=1)
+def _positions(relations: Relations) -> dict[str, int]:
+    return {id_: position for position, id_ in enumerate(relations.by_id)}
+
+
 def related_predictor(record: Record, backbone: Backbone, label: Label) -> Predictor:
-    """Of the label and all that enter its decisions, in the tagger's order, and without people's answers."""
-    needed = record.relations().needed_for([label])
-    fitted = [FittedLabel.read(record, each) for each in record.labels() if each.id in needed]
+    """Of the `related_labels`, without people's answers. It is right for the label and its group only."""
+    fitted = related_labels(record.relations(), label, functools.partial(FittedLabel.read, record))
     return Predictor(backbone, fitted, novelty=record.novelty(), strictness=record.strictness)
 
 

@@ -1,16 +1,23 @@
 """The search view: words and images joined by signs, with relevance feedback ("more" and "fewer like this")."""
 
+import dataclasses
 import itertools
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
+from laso_tf.backbones import text
+from laso_tf.backbones.backbone import Backbone
 from laso_tf.errors import UserError
 from laso_tf.labelling.pool import Pool
+from laso_tf.labelling.scores import deciding_labels, related_predictor
 from laso_tf.operators import expressions
 from laso_tf.operators.expressions import Expression, Term, Words
 from laso_tf.tagger import labels as label_values
+from laso_tf.tagger.labels import Label
+from laso_tf.tagger.prediction import FittedLabel, Overrides, Predictor
+from laso_tf.tagger.record import Record
 from laso_tf.tagger.tagger import Tagger
 
 SHOWN = 200
@@ -72,11 +79,13 @@ def search(
     query_rows = {}
     if expression is not None:
         with tagger.reading() as record:
-            names_a_label = any(label_values.named(record.labels(), w) for w in expressions.words(expression))
-            predictor = tagger.snapshot(record) if names_a_label else None
+            language = record.language
+            named = (label_values.named(record.labels(), words) for words in expressions.words(expression))
+            labels = list(filter(None, named))
+            predictor = _predictor_of(record, pool.extractor.backbone, labels) if labels else None
         query_rows = {digest: pool.find(digest) for digest in expressions.names(expression)}
         features = {digest: index.features([row]) for digest, row in query_rows.items()}
-        query = index.query(expression, features, predictor)
+        query = index.query(expression, features, predictor, language)
     liked = [pool.find(digest) for digest in more]
     disliked = [pool.find(digest) for digest in less]
     query = index.steered(query, liked, disliked)
@@ -86,12 +95,38 @@ def search(
     return [match.row for match in matches], index.explain(query) if can_explain else []
 
 
-def browse(pool: Pool, text: str, seed: int) -> list[int]:
-    """Random rows whose file names hold `text`, to start from."""
-    wanted = text.strip().casefold()
+def understood(pool: Pool, tagger: Tagger, name: str) -> list[str]:
+    """How a new label of this name would be understood: the English words that lie nearest."""
+    with tagger.reading() as record:
+        label_text = text.LabelText(name, language=record.language)
+    backbone = pool.extractor.backbone
+    (embedding,) = text.TextEncoder(backbone, pool.extractor.store).embed_labels([label_text])
+    return text.nearest_words(backbone, embedding, label_text)
+
+
+def browse(pool: Pool, part: str, seed: int) -> list[int]:
+    """Random rows whose file names hold `part`, to start from."""
+    wanted = part.strip().casefold()
     shuffled = np.random.default_rng(seed).permutation(len(pool)).tolist()
     matching = (row for row in shuffled if pool.copies[row] and wanted in pool.name(row).casefold())
     return list(itertools.islice(matching, SHOWN))
+
+
+def _predictor_of(record: Record, backbone: Backbone, labels: Sequence[Label]) -> Predictor:
+    """Of these labels and their `deciding_labels` alone. What answers for other labels imply is filled in."""
+    fitted: dict[str, FittedLabel] = {}
+    answers = {}
+    for label in labels:
+        related = related_predictor(record, backbone, label)
+        explicit = {id_: record.explicit_answers(id_) for id_ in related.ids}
+        answers[label.id] = dataclasses.replace(related, overrides=_overrides(explicit)).answers(label.id)
+        deciding = {each.id for each in deciding_labels(record.relations(), label)}
+        fitted |= {each.label.id: each for each in related.fitted if each.label.id in deciding}
+    return dataclasses.replace(related, fitted=list(fitted.values()), overrides=_overrides(answers))
+
+
+def _overrides(answers: Mapping[str, Mapping[str, bool]]) -> Overrides:
+    return Overrides(answers, set[str]().union(*answers.values()))
 
 
 def _with_braces(typed: str) -> str:

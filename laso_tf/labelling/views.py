@@ -2,15 +2,19 @@
 
 import collections
 import dataclasses
+import functools
+import json
 import threading
 from collections.abc import Collection, Sequence
 from typing import Any
 
+from laso_tf.data.refs import digest_of
 from laso_tf.labelling import advice
 from laso_tf.labelling.checks import Checks, why_uncheckable
 from laso_tf.labelling.classes import GroupSnapshot
 from laso_tf.labelling.snapshot import LabelSnapshot
 from laso_tf.labelling.worker import Worker
+from laso_tf.tagger.relations import Relations
 
 _THUMBNAILS = 8
 _PREFETCHED = 2
@@ -33,22 +37,16 @@ class Views:
         with self._worker.tagger.reading() as record:
             return LabelSnapshot.read(record, self._worker, label)
 
-    def labels(self) -> dict[str, Any]:
-        """With the last action on the page, which is what a new window undoes."""
+    def labels(self, known: str | None = None) -> dict[str, Any]:
+        """With the last action on the page, which is what a new window undoes.
+
+        The list is left out if its `revision` is `known`, since it may be long.
+        """
         with self._worker.tagger.reading() as record:
             last = record.last_page_action()
-            groups = record.relations().groups
-            return {
-                "labels": [
-                    {
-                        "id": label.id,
-                        "name": label.name,
-                        "group": label.group if label.group in groups else "",
-                    }
-                    for label in record.labels()
-                ],
-                "undo": last and {"key": last.key, "label": record.label_changed_by(last)},
-            }
+            undo = last and {"key": last.key, "label": record.label_changed_by(last)}
+            listed, revision = _listed(record.relations())
+        return {"undo": undo, "revision": revision} | ({} if revision == known else {"labels": listed})
 
     def cards(self, label: str, rows: Sequence[int]) -> list[dict[str, Any]]:
         with self._worker.tagger.reading() as record:
@@ -99,6 +97,7 @@ class Views:
             "name": snapshot.label.name,
             "meaning": snapshot.label.meaning,
             "description": snapshot.label.description,
+            "understood": fit.nearest_words,
             "threshold": snapshot.fitted.threshold,
             "own": snapshot.label.threshold is not None,
             "fit": fit.key,
@@ -163,3 +162,13 @@ class Views:
                 rows.insert(0, suspect)
             on_screen[:] = rows[:count]
         return sorted(rows[:count]), rows[count : count + _PREFETCHED]
+
+
+@functools.lru_cache(maxsize=1)
+def _listed(relations: Relations) -> tuple[list[dict[str, str]], str]:
+    """The labels as the page lists them, and a digest of that."""
+    listed = [
+        {"id": label.id, "name": label.name, "group": label.group if relations.group_of(label) else ""}
+        for label in relations.by_id.values()
+    ]
+    return listed, digest_of(json.dumps(listed).encode())

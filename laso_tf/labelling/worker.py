@@ -15,12 +15,11 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from laso_tf import progress, storage
-from laso_tf.backbones import text
 from laso_tf.errors import UserError
 from laso_tf.labelling import answers_csv, margins
 from laso_tf.labelling.answered import AnsweredRows
 from laso_tf.labelling.pool import Pool
-from laso_tf.labelling.scores import LabelScores, PoolScores, related_predictor, scores_key
+from laso_tf.labelling.scores import LabelScores, PoolScores, deciding_labels, related_predictor, scores_key
 from laso_tf.learning import questions
 from laso_tf.tagger import folder, manifest, summary
 from laso_tf.tagger import record as records
@@ -37,7 +36,12 @@ _CANDIDATES = 2500  # Questions are chosen among this many images.
 _FITS_REMEMBERED = 40
 _MAX_COPIED_BYTES = 256 << 20  # Of a record that is copied into memory.
 _POLL_SECONDS = 0.5  # Between looks for other commands' changes.
-_PAUSE_SECONDS = 2.0  # Before a retry, and from the last change to a save.
+_PAUSE_SECONDS = 2.0  # Before a retry, and at least from the last change to a save.
+_PAUSE_PER_SAVE = (
+    20  # Times the last save's duration, since an answer must wait for a save that is under way.
+)
+_READING_SECONDS = 0.03  # Of looking for stale fits. An answer must wait for that too.
+_FITS_AT_ONCE = 4
 _RESCORE_SECONDS = 5.0  # While the pool is being read.
 
 
@@ -82,10 +86,11 @@ class Worker:
         self._watched: collections.deque[str] = collections.deque(maxlen=_WATCHED_LABELS)
         self._stale: set[str] = set()  # Labels whose fit or questions may be out of date.
         self._all_stale = True
-        self._unwatched_stale = False
+        self._needs_sweep = False
+        self._to_sweep: list[str] = []  # Labels whose fit has yet to be compared with the record.
         self._updating: str | None = None
         self._needs_saving = True
-        self._sample_may_differ = True
+        self._save_pause = _PAUSE_SECONDS
         self._loaded_sample: list[str] = []
         self._seen_files: object = None
         self._seen_pool = pool.version
@@ -96,12 +101,12 @@ class Worker:
         self._stepping = threading.RLock()
 
     @contextlib.contextmanager
-    def changing(self) -> Iterator[Record]:
+    def changing(self, publish: bool = False) -> Iterator[Record]:
         """`Tagger.writing`, which also tells the page's own changes from those of other commands."""
         with self._writing, storage.locked(self.path, wait=True):
             self._notice_outside_changes()
             try:
-                with self.tagger.writing() as record:
+                with self.tagger.writing(publish) as record:
                     self._check_backbone(record)
                     yield record
             except OSError as error:
@@ -112,15 +117,15 @@ class Worker:
                 self._seen_files = self.file_stamps()
                 self.version += 1
 
-    def invalidate(self, label: str | None = None) -> None:
+    def invalidate(self, label: str | None = None, refit: bool = True) -> None:
         """Says that the page has changed this label, or that anything may have changed.
 
-        Either may put any label's fit out of date.
+        Either may put any label's fit out of date, unless it is a change that needs no `refit`.
         """
         with self._state:
             if label:
                 self._stale.update([label, *self._watched])
-                self._unwatched_stale = True
+                self._needs_sweep |= refit
             else:
                 self._all_stale = True
             self._needs_saving = True
@@ -143,7 +148,7 @@ class Worker:
 
     @property
     def is_up_to_date(self) -> bool:
-        return not (self._all_stale or self._unwatched_stale or self._stale or self._updating)
+        return not (self._all_stale or self._needs_sweep or self._to_sweep or self._stale or self._updating)
 
     def file_stamps(self) -> object:
         """A value that differs after any change to the tagger."""
@@ -182,22 +187,23 @@ class Worker:
                 stale = [label for label in watched if label in self._stale] or list(self._stale)
             if stale:
                 self._update(stale[0])
-            elif self._unwatched_stale:
-                self._mark_unwatched_stale()
+            elif self._needs_sweep or self._to_sweep:
+                self._sweep()
+                return True
             elif not (self._score_new_rows() or self._save_if_idle() or self._refine()):
                 return False
             self.version += 1
             return True
 
     def save(self, refit: bool = True) -> None:
-        """Brings answers.csv, and with `refit` every fit, up to date with the record."""
+        """Brings tagger.json and answers.csv, and with `refit` every fit, up to date with the record."""
         with self._stepping:
             self._needs_saving = False
             try:
-                if refit:
-                    with self.changing() as record:
+                with self.changing(publish=True) as record:
+                    if refit:
                         self.fitter.refit(record)
-                    self._sample_may_differ = False
+                    self.fitter.refit_novelty(record)
                 if self.pool.is_complete:
                     answers_csv.write(self.tagger, self.pool)
             except BaseException:
@@ -218,25 +224,26 @@ class Worker:
 
     def _mark_all_stale(self) -> None:
         """It opens the record for writing, which records any edits of tagger.json, so that reads need no copy."""
-        with self.changing() as record, self._state:
-            self._stale.update(label.id for label in record.labels())
-            self._stale.update(self.scored)  # One that was removed must lose its scores.
-            self._all_stale = self._unwatched_stale = False
-            self._sample_may_differ = True
+        with self.changing(), self._state:
+            self._stale.update(self._watched, self.scored)
+            self._all_stale = False
+            self._needs_sweep = True
 
-    def _mark_unwatched_stale(self) -> None:
-        """One member stands for its group."""
-        with self.tagger.reading() as record, self._state:
-            units = {label.group or label.id: label.id for label in record.labels()}
-            self._stale.update(set(units.values()).difference(self._watched))
-            self._unwatched_stale = False
+    def _sweep(self) -> None:
+        """Goes on through all labels, and refits some. A new sweep begins with those that the last did not reach."""
+        if self._needs_sweep:
+            with self.tagger.reading() as record, self._state:
+                ids = [label.id for label in record.labels()]
+                self._to_sweep = list(dict.fromkeys([*self._to_sweep, *ids]))
+                self._needs_sweep = False
+        self._to_sweep = self._refit_some(self._to_sweep)
 
     def _update(self, id_: str) -> None:
         with self._state:
             self._stale.discard(id_)
             self._updating = id_
         try:
-            self._refit(id_)
+            self._refit_for(id_)
             if id_ in list(self._watched):
                 self._score(id_)
         except BaseException:
@@ -247,32 +254,48 @@ class Worker:
                 self._updating = None
                 self._state.notify_all()
 
-    def _refit(self, id_: str) -> None:
-        """Refits the label and all that enter its decisions.
+    def _refit_for(self, id_: str) -> None:
+        """Refits the label and all whose scores enter its decisions."""
+        with self.tagger.reading() as record:
+            label = record.label(id_)
+            ids = [each.id for each in deciding_labels(record.relations(), label)] if label else []
+        while ids:
+            ids = self._refit_some(ids)
+
+    def _refit_some(self, ids: list[str]) -> list[str]:
+        """Refits the first few of these labels whose fit is stale, and gives those that it has not reached.
 
         The text tower and the learner run outside any transaction, so that answers can be saved meanwhile.
         """
         with self.tagger.reading() as record:
             self._check_backbone(record)
-            if not (label := record.label(id_)):
-                return
-            needed = record.relations().needed_for([label])
-            related = [each for each in record.labels() if each.id in needed]
-            stored = {each.id: record.fit(each.id, arrays=False).key for each in related}
-            units = {each.group or each.id: each for each in related}
-            due = {unit: self.fitter.key(record, each) for unit, each in units.items()}
-            stale = [each for each in related if stored[each.id] != due[each.group or each.id]]
-            reads_names = self.fitter.reads_names(record)
+            prepare = self.fitter.preparation(record)
+        prepare()
+        with self.tagger.reading() as record:
+            stale, rest = self._first_stale(record, ids)
             sample = record.training_sample()
-        with self._state:
-            self._stale -= needed.difference(self._watched)
-        if not stale:
-            return
-        if reads_names:
-            encoder = text.TextEncoder(self.fitter.backbone, self.pool.extractor.store)
-            encoder.embed_labels([each.text for each in stale])
+        if stale:
+            self._refit(stale, sample)
+        return rest
+
+    def _first_stale(self, record: Record, ids: list[str]) -> tuple[list[str], list[str]]:
+        """One member stands for its group."""
+        relations = record.relations()
+        units = {label.group or label.id: label for label in filter(None, map(relations.by_id.get, ids))}
+        labels = list(units.values())
+        deadline = time.monotonic() + _READING_SECONDS
+        stale = []
+        for number, key in enumerate(self.fitter.keys(record, labels)):
+            unit = relations.group_of(labels[number]) or [labels[number]]
+            if any(record.fit(each.id, arrays=False).key != key for each in unit):
+                stale.append(labels[number].id)
+            if len(stale) == _FITS_AT_ONCE or time.monotonic() > deadline:
+                return stale, [label.id for label in labels[number + 1 :]]
+        return stale, []
+
+    def _refit(self, ids: list[str], sample: list[str]) -> None:
         with self._reading_for_fit(sample) as record:
-            pending = list(self.fitter.pending(record, [each.id for each in stale]))
+            pending = list(self.fitter.pending(record, ids))
             stored = {each.id: record.fit(each.id, arrays=False).key for each, _ in pending}
         fits = [(each, fit_label()) for each, fit_label in pending]
         with self.changing() as record:
@@ -376,9 +399,11 @@ class Worker:
         return True
 
     def _save_if_idle(self) -> bool:
-        if not self._needs_saving or time.monotonic() - self._changed_at <= _PAUSE_SECONDS:
+        if not self._needs_saving or time.monotonic() - self._changed_at <= self._save_pause:
             return False
-        self.save(refit=self._sample_may_differ)  # The novelty detector depends on the sample alone.
+        started = time.thread_time()
+        self.save(refit=False)
+        self._save_pause = max(_PAUSE_SECONDS, _PAUSE_PER_SAVE * (time.thread_time() - started))
         return True
 
     def _refine(self) -> bool:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from laso_tf import progress
-from laso_tf.backbones import text
+from laso_tf.backbones import text, word_lists
 from laso_tf.backbones.backbone import agreed
 from laso_tf.backbones.extractor import Extractor, Found
 from laso_tf.data import sources
@@ -18,8 +18,10 @@ from laso_tf.embeddings.store import FeatureStore
 from laso_tf.errors import UserError
 from laso_tf.labelling.actions import Actions
 from laso_tf.labelling.checks import Checks
+from laso_tf.labelling.overview import Overview
 from laso_tf.labelling.pool import MAX_IMAGES, Pool
 from laso_tf.labelling.snapshot import existing_label
+from laso_tf.labelling.suggestions import Suggestions
 from laso_tf.labelling.training_images import FIRST_IMAGES, TrainingImages
 from laso_tf.labelling.views import Views
 from laso_tf.labelling.worker import Worker
@@ -50,6 +52,7 @@ class Request:
     run: str | None = None
     backbone: str | None = None
     known_classifiers: bool = True
+    language: str | None = None
     reading: ReadOptions = dataclasses.field(default_factory=ReadOptions)
 
 
@@ -58,6 +61,7 @@ class Workspace:
 
     Attributes:
         first: the id of the label that the page opens with.
+        jobs: to run once it is open, each on a thread of its own, until an event is set.
         failure: why the last try to catch up failed, or "".
     """
 
@@ -66,6 +70,7 @@ class Workspace:
         self.is_ready = False
         self.first: str | None = None
         self.failure = ""
+        self._language = request.language and word_lists.language_code(request.language)
         self._names = [label_values.clean_name(name) for name in request.names]
 
         self.tagger = Tagger(request.output, store=store)
@@ -95,6 +100,9 @@ class Workspace:
         self.views = Views(self.worker, checks)
         self.actions = Actions(self.worker, self.views, checks, self.training_images)
         self.writer = Writer(self.worker)
+        self.overview = Overview(self.worker)
+        self.suggestions = Suggestions(self.pool)
+        self.jobs = self.worker.run, self.overview.run
         self._reading = self.pool.read()
         self._matcher: Matcher | None = None
         self._first_chunks: list[Found] = []  # They are read before the tagger may be written to.
@@ -111,10 +119,12 @@ class Workspace:
             self._source.save(self.request.output)
         self.tagger.keep_private([image for chunk in [*self._first_chunks, found] for image in chunk.images])
         # This also saves a record of an older format in the present one, so that no request has to migrate it.
-        with self.worker.changing() as record:
+        with self.worker.changing(publish=True) as record:
             record.begin("the flags of `laso label`")
             if not self.request.known_classifiers:
                 record.set_name_use("ignore")
+            if self._language:
+                record.set_language(self._language)
             named = _labels(record, self._names)
             with_examples = _labels(record, table.labels)
             for chunk in [*self._first_chunks, found]:

@@ -211,6 +211,8 @@ class _Plan:
 
     def report(self) -> dict[str, Any]:
         names = dict.fromkeys([*self._labels, *self._removed])
+        if len(names) > _LISTED:
+            names = dict.fromkeys(name for name in names if self._tagged[name] or self._removed[name])
         return {
             "plan": self._digest.hexdigest(),
             "labels": [[name, self._tagged[name], self._added[name], self._removed[name]] for name in names],

@@ -54,7 +54,7 @@ class Visit:
         """The view once the background threads would have nothing left to do."""
         self.post("view", **body)
         self.workspace.catch_up(with_folder=self.workspace.pool.is_complete)
-        while self.workspace.worker.step():
+        while self.workspace.worker.step() or self.workspace.overview.step():
             pass
         return self.post("view", **body)
 

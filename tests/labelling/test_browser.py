@@ -101,11 +101,13 @@ def served():
             )
             (serving := threading.Thread(target=server.serve_forever)).start()
             (worker := threading.Thread(target=page.workspace.worker.run, args=[stop])).start()
+            (counter := threading.Thread(target=page.workspace.overview.run, args=[stop])).start()
             (reader := threading.Thread(target=page.workspace.follow_folder, args=[stop])).start()
             for end in (
                 serving.join,
                 server.shutdown,
                 worker.join,
+                counter.join,
                 reader.join,
                 page.workspace.training_images.wake.set,
                 stop.set,

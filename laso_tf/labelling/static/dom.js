@@ -14,8 +14,8 @@ export function element(tag, properties = {}, ...children) {
   return made;
 }
 
-export function picture(card, size = "small") {
-  return element("img", { src: `/images/${size}/${card.id}`, alt: card.name ?? "", draggable: false });
+export function picture(card, size = "small", loading = "eager") {
+  return element("img", { loading, src: `/images/${size}/${card.id}`, alt: card.name ?? "", draggable: false });
 }
 
 export const isBroken = (box) => box.querySelector("img")?.complete && !box.querySelector("img").naturalWidth;

@@ -1,6 +1,6 @@
 // Renames, describes or removes the label that it was opened on.
 
-import { get, newKey } from "./api.js";
+import { newKey } from "./api.js";
 import { $, element, tell } from "./dom.js";
 import * as labels from "./labels.js";
 import { act, page, whileBusy } from "./page.js";
@@ -47,7 +47,7 @@ async function save() {
   if (reply === null) return;
   $("#editor").close();
   if (changes.rename || changes.relearn) tellMeaning(reply, before);
-  labels.replace((await get("labels")).labels);
+  await labels.reload();
 }
 
 async function remove() {

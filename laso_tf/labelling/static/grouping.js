@@ -1,6 +1,5 @@
 // The dialog that makes labels a group, changes its members, or frees them.
 
-import { get } from "./api.js";
 import { $, all, element } from "./dom.js";
 import * as labels from "./labels.js";
 import { act, page, whileBusy } from "./page.js";
@@ -29,7 +28,7 @@ async function save() {
   };
   if (!(await act("group", body, (message) => { $("#group-error").textContent = message; }))) return;
   $("#grouping").close();
-  labels.replace((await get("labels")).labels);
+  await labels.reload();
 }
 
 $("#group").onclick = open;

@@ -10,6 +10,7 @@ import * as labels from "./labels.js";
 import * as move from "./move.js";
 import * as notices from "./notices.js";
 import one from "./one.js";
+import overview from "./overview.js";
 import { asksClass, isBusy, page, place, refresh, send, steps, untilDisturbed, whileBusy } from "./page.js";
 import review from "./review.js";
 import search from "./search.js";
@@ -21,13 +22,15 @@ import * as viewer from "./viewer.js";
 import write from "./write.js";
 
 // A view may have `count`, `keys`, `open()`, `show(state, isEntering)` and `standsAlone`, if it needs no label.
-const VIEWS = { one, grid, search, review, check, write, start, removed: { standsAlone: true } };
+// One that `isOfAllLabels` has none on show, and says which is `pointedAt()`.
+const VIEWS = { one, grid, search, review, check, write, start, overview, removed: { standsAlone: true } };
 const POLL_MS = 400;
 let entered = false;
 let shown = null; // The status that the page has caught up with.
 
 page.open = (view, label = page.label) => {
-  if (!VIEWS[view].standsAlone) label ??= page.labels[0]?.id ?? null;
+  if (VIEWS[view].isOfAllLabels) label = null;
+  else if (!VIEWS[view].standsAlone) label ??= VIEWS[page.view].pointedAt?.() ?? page.labels[0]?.id ?? null;
   page.view = label || VIEWS[view].standsAlone ? view : "start";
   if (label !== page.label) page.state = null;
   Object.assign(page, { label, count: VIEWS[page.view].count ?? 0 });
@@ -38,6 +41,11 @@ page.open = (view, label = page.label) => {
   place.set({ view: page.view, label });
   labels.show();
   return label ? send("view") : whileBusy(() => page.show(null));
+};
+
+page.reveal = async (label) => {
+  if (page.view !== "overview") await page.open("overview");
+  await overview.reveal(label);
 };
 
 page.show = async (state) => {
@@ -53,10 +61,11 @@ page.show = async (state) => {
   if (name !== page.view || state !== page.state) return;
   document.body.dataset.view = isWaiting || (isOver && (asksClass() ? state.group : state).counts.open) ? "waiting" : isOver ? "finished" : name;
   document.body.classList.toggle("has-label", Boolean(state) && name !== "start");
+  $("#group").disabled = !state || name === "start";
   document.body.classList.toggle("asks-class", asksClass());
   document.title = state ? `${state.name} · laso` : "laso label";
   for (const button of all("#views button")) button.ariaCurrent = button.dataset.view === name;
-  for (const button of all(".undo")) button.disabled = !state?.undo && !steps.done.length;
+  for (const button of all(".undo")) button.disabled = !(state ?? shown)?.undo && !steps.done.length;
   if (state) labels.showHeading(state);
   if (name === "review") threshold.show(state);
   if (current.count) sidebar.show(state);
@@ -123,14 +132,14 @@ function showRemoval(name) {
 
 async function follow(status) {
   const isUndisturbed = untilDisturbed(), name = page.labels.find(({ id }) => id === page.label)?.name;
-  const listed = (await get("labels")).labels;
-  if (!listed || !isUndisturbed()) return;
-  labels.replace(listed);
-  const ids = listed.map((label) => label.id);
+  const listed = await labels.ask();
+  if (listed.error || !isUndisturbed()) return;
+  labels.replace(listed.labels, listed.revision);
+  const ids = page.labels.map((label) => label.id);
   if (!shown) {
     listen();
     const label = [place.get("label"), status.first, ids[0]].find((id) => ids.includes(id)) ?? null;
-    const view = place.get("view");
+    const view = place.get("view") ?? (ids.length >= labels.MANY && !status.asked_for ? "overview" : "one");
     await page.open(Object.hasOwn(VIEWS, view) && view !== "removed" ? view : "one", label);
   } else if (page.label && !ids.includes(page.label)) {
     await showRemoval(name ?? "This label");
@@ -138,7 +147,7 @@ async function follow(status) {
     if (status.pool !== shown.pool) entered = false; // The command has started again, and has other rows.
     if (!(await refresh())) return;
   }
-  shown = status;
+  shown = { ...status, undo: listed.undo };
 }
 
 function troubleIn({ error, failure, folder_error: folderError }) {
@@ -153,6 +162,7 @@ for (let trouble = "";; await pause(page.state?.fitting ? POLL_MS / 3 : POLL_MS)
   if (now || trouble) warn(trouble = now);
   if (status.error) continue;
   notices.showStatus(page.status = status);
-  const hasNews = status.version !== shown?.version || status.pool !== shown.pool || page.state?.fitting;
+  const watched = ["version", "pool", ...(page.view === "overview" ? ["overview", "saved"] : [])];
+  const hasNews = watched.some((field) => status[field] !== shown?.[field]) || page.state?.fitting;
   if (status.ready && hasNews && !isBusy()) await follow(status);
 }

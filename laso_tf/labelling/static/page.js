@@ -3,7 +3,7 @@
 import { newKey, post } from "./api.js";
 import { counted, isUnseen, tell, warn } from "./dom.js";
 
-/** main.js supplies `show`, `open`, `view`, and `count`: how many questions the view on show asks at once. */
+/** main.js supplies `show`, `open`, `reveal`, `view`, and `count`: how many questions the view on show asks at once. */
 export const page = { label: null, state: null, status: {}, labels: [], view: "start", count: 0, show: null, open: null };
 
 /** The address keeps the place, so that a reload comes back to it. */
@@ -81,10 +81,10 @@ export async function refresh() {
 /** An action that can be undone. Unless `body` says otherwise, it is for the label on screen, by the name on screen. */
 export async function act(route, body, refused) {
   const fields = { label: page.label, shown: page.state?.name, key: newKey(), ...body };
-  const step = { key: fields.key, label: fields.label, route };
+  const step = { key: fields.key, label: fields.label, route, view: page.view };
   remember(step);
   const reply = await send(route, fields, refused);
-  step.label = reply?.id ?? step.label;
+  step.label = reply?.id ?? reply?.label ?? step.label;
   if (!reply?.done) forget((other) => other === step);
   if (reply && fields.replaces) forget((other) => other.key === fields.replaces);
   return reply;

@@ -1,6 +1,5 @@
 // Undo takes back the last thing that the person did, and goes to its label, so that nothing changes out of sight.
 
-import { get } from "./api.js";
 import { tell } from "./dom.js";
 import * as labels from "./labels.js";
 import { page, send, steps, whileBusy } from "./page.js";
@@ -19,17 +18,19 @@ async function turnLocal(step, isRedo) {
 async function turn(step, isRedo) {
   if (step && !step.key) return turnLocal(step, isRedo);
   const reply = await send("undo", async () => {
-    step ??= (await get("labels")).undo;
+    step ??= (await labels.ask()).undo;
     if (!step) return tell("There is nothing to undo.");
-    if (page.view !== "start" || isRedo || !exists(step.label)) return { key: step.key, redo: isRedo, under: step.label };
+    if (page.view !== "start" || step.route === "suggested" || isRedo || !exists(step.label)) return { key: step.key, redo: isRedo, under: step.label };
     steps.done.push(step);
     return tell("Nothing on this screen can be undone. Go to a label first.");
   }, tell);
   if (!reply) return;
   (isRedo ? steps.done : steps.undone).push(step);
   const { label, summary, changed } = reply.undone, isOnScreen = label === page.label;
-  labels.replace(reply.labels);
-  if (exists(label) && (!isOnScreen || page.view === "start")) await labels.choose({ id: label });
+  labels.replace(reply.labels, reply.revision);
+  if (step.route === "suggested") await page.open("start", exists(page.label) ? page.label : null);
+  else if (step.view === "overview" && !isOnScreen) await page.reveal(label);
+  else if (exists(label) && (!isOnScreen || page.view === "start")) await labels.choose({ id: label });
   else if (!exists(label) && isOnScreen) await page.open("start", null);
   if (!changed) tell(`Another window or command had already ${isRedo ? "redone" : "undone"} ${summary}.`);
   else tell(isRedo ? `Redid ${summary}.` : `Undid ${summary}. Shift+U redoes it.`);
