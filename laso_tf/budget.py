@@ -2,7 +2,7 @@
 
 import contextlib
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 
 class Budget:
@@ -18,25 +18,15 @@ class Budget:
         self._changed = threading.Condition()
 
     @contextlib.contextmanager
-    def holding(self, amount: int) -> Iterator[Callable[[int], None]]:
-        """Holds that much, or the whole budget if that is less.
-
-        Gives a function that lowers the amount held, for when less turns out to be needed.
-        """
+    def holding(self, amount: int) -> Iterator[None]:
+        """Holds that much, or the whole budget if that is less."""
         amount = min(amount, self.total)
-
-        def keep(less: int) -> None:
-            nonlocal amount
-            with self._changed:
-                freed = max(amount - less, 0)
-                self._free += freed
-                amount -= freed
-                self._changed.notify_all()
-
         with self._changed:
             self._changed.wait_for(lambda: self._free >= amount)
             self._free -= amount
         try:
-            yield keep
+            yield
         finally:
-            keep(0)
+            with self._changed:
+                self._free += amount
+                self._changed.notify_all()

@@ -40,6 +40,7 @@ COMMANDS = {
     "active": ("launch", "run the benchmark of learning from yes-or-no answers"),
     "report": ("launch", "write one HTML page for one or more runs"),
     "reproduce": ("launch", "train, score and report all of the LaSO paper's tables"),
+    "prepare": ("launch", "download and convert the networks now, for a container or offline use"),
     "export": ("launch", "write a SavedModel"),
     "serve": ("launch", "answer requests for an exported model over HTTP"),
 }

@@ -5,7 +5,6 @@ curl -F image=@a.jpg http://127.0.0.1:8501/v1/models/saved:predict
 """
 
 import re
-import threading
 import urllib.parse
 
 from absl import flags
@@ -51,12 +50,12 @@ def main() -> None:
     )
     labels = {label: int(number) for label, number in (pair.split("=") for pair in _VERSION_LABELS.value)}
     model = Versions(_MODEL.value, _open_store(), limits, labels)
-    threading.Thread(target=model.watch, daemon=True).start()
     host = f"[{_HOST.value}]" if ":" in _HOST.value else _HOST.value
     url = f"http://{host}:{listener.getsockname()[1]}/v1/models/{urllib.parse.quote(model.name)}:predict"
-    server.serve(
-        create_app(model, limits), listener, limits.body, lambda: print(f"Serving {url}", flush=True)
-    )
+    with model.watched():
+        server.serve(
+            create_app(model, limits), listener, limits.body, lambda: print(f"Serving {url}", flush=True)
+        )
 
 
 if __name__ == "__main__":

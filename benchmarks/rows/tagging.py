@@ -167,11 +167,8 @@ def _tagging(tagger_folder: str, folder: pathlib.Path, engine: str = "auto") -> 
 def _bare_openvino(backbone: Backbone, count: int, batch_size: int) -> Round:
     """With OpenVINO's own settings for throughput, on images that are decoded already."""
     ov = converter.import_openvino()
-    folder = runtime.converted("openvino", backbone, store.default_folder())
-    model, shape = (
-        ov.Core().read_model(pathlib.Path(folder, converter.WHOLE)),
-        (batch_size, *backbone.blank.shape),
-    )
+    model = ov.Core().read_model(runtime.converted(backbone, store.default_folder()))
+    shape = (batch_size, *backbone.blank.shape)
     model.reshape(list(shape))
     requests = ov.AsyncInferQueue(ov.Core().compile_model(model, "CPU", {"PERFORMANCE_HINT": "THROUGHPUT"}))
     pixels = np.random.default_rng(0).integers(256, size=(count // batch_size, *shape), dtype=np.uint8)

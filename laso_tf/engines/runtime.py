@@ -115,16 +115,15 @@ def load(engine: str, backbone: Network, cache_folder: str) -> Engine:
     if engine == "tensorflow":
         return TensorFlowEngine(backbone)
     if engine == "int8":
-        folder = converted(engine, backbone, cache_folder)
         if not has_bfloat16():  # With AVX2 alone, OpenVINO's 8-bit products are half as fast.
-            return AdaptiveEngine.on_onnx_runtime(os.path.join(folder, converter.ONNX))
-        core = converter.import_openvino().Core()
-        return AdaptiveEngine.on_openvino(core.read_model(os.path.join(folder, converter.WHOLE)))
+            return AdaptiveEngine.on_onnx_runtime(in_eight_bits(backbone, cache_folder, for_openvino=False))
+        path = in_eight_bits(backbone, cache_folder, for_openvino=True)
+        return AdaptiveEngine.on_openvino(converter.import_openvino().Core().read_model(path))
     if tower := backbone.tower():
         from laso_tf.engines.towers import TowerGraph
 
         return AdaptiveEngine.on_openvino(TowerGraph(tower, backbone.blank).for_openvino())
-    return OpenVinoEngine(os.path.join(converted(engine, backbone, cache_folder), converter.WHOLE))
+    return OpenVinoEngine(converted(backbone, cache_folder))
 
 
 def kept(engine: str, backbone: Network, cache_folder: str) -> Engine:
@@ -214,23 +213,27 @@ class TensorFlowEngine:
             self._idle.put(replica)
 
 
-def converted(engine: str, backbone: Network, cache_folder: str) -> str:
-    """The folder that holds the network for `openvino` or `int8`."""
-    stem = os.path.join(cache_folder, key(engine, backbone))
-    if engine == "openvino":
-        return converter.prepared(
-            backbone.name,
-            stem,
-            lambda folder: converter.write_whole(backbone.build(), backbone.blank, folder),
-        )
-    for_openvino = has_bfloat16()
+def converted(backbone: Network, cache_folder: str) -> str:
+    """The file that holds OpenVINO's conversion of the Keras model."""
+
+    def fill(folder: str) -> None:
+        converter.write_whole(backbone.build(), backbone.blank, folder)
+
+    stem = os.path.join(cache_folder, key("openvino", backbone))
+    return os.path.join(converter.prepared(backbone.name, stem, fill), converter.WHOLE)
+
+
+def in_eight_bits(backbone: Network, cache_folder: str, for_openvino: bool) -> str:
+    """The file that holds the 8-bit tower, for OpenVINO or for ONNX Runtime."""
+    file = converter.WHOLE if for_openvino else converter.ONNX
 
     def fill(folder: str) -> None:
         from laso_tf.engines.eight_bits import EightBitGraph
 
         tower = backbone.tower()
         assert tower
-        EightBitGraph(tower, backbone.blank, for_openvino).save(folder)
+        EightBitGraph(tower, backbone.blank, for_openvino).save(os.path.join(folder, file))
 
     form = f"graph{_EIGHT_BITS_VERSION}-{'bf16' if for_openvino else 'onnx'}"
-    return converter.prepared(backbone.name, f"{stem}-{form}", fill)
+    stem = os.path.join(cache_folder, f"{key('int8', backbone)}-{form}")
+    return os.path.join(converter.prepared(backbone.name, stem, fill), file)

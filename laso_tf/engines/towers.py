@@ -3,7 +3,6 @@
 They compute what the Keras models of `networks.siglip` do, and the tests hold the two together.
 """
 
-import os
 import pathlib
 from collections.abc import Mapping
 from typing import Any
@@ -51,13 +50,11 @@ class TowerGraph:
         model = converter.import_openvino().Core().read_model(self.graph.finished(outputs or self.outputs))
         return converter.with_constants(model, self.graph.weights)
 
-    def save(self, folder: str) -> None:
+    def save(self, path: str) -> None:
         if self.graph.is_for_openvino:
-            converter.import_openvino().save_model(
-                self.for_openvino(), os.path.join(folder, converter.WHOLE), False
-            )
+            converter.import_openvino().save_model(self.for_openvino(), path, compress_to_fp16=False)
         else:
-            pathlib.Path(folder, converter.ONNX).write_bytes(self.graph.finished(self.outputs))
+            pathlib.Path(path).write_bytes(self.graph.finished(self.outputs))
 
     def _patch_embeddings(self, size: int) -> str:
         kernel, bias = self._layers["projection"]

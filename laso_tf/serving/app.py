@@ -1,27 +1,39 @@
 """The HTTP routes of `laso serve`: TensorFlow Serving's REST API, and plain file uploads."""
 
 import contextlib
+import time
 from typing import Any
 
 import flask
 from werkzeug import exceptions
 
-from laso_tf.budget import Budget
-from laso_tf.serving import protocol
+from laso_tf.serving import metrics, protocol
 from laso_tf.serving.exports import DEFAULT_SIGNATURE
-from laso_tf.serving.limits import Limits, Overloaded
+from laso_tf.serving.limits import BodyMemory, Limits, Overloaded
 from laso_tf.serving.servable import Servable, Versions
 
-_BODIES = 3  # How many of the largest bodies may be in memory at once. Further requests wait, unread.
+_SHARED_BODIES = (
+    2  # How many of the largest bodies may be in memory at once, besides the one that may overdraw.
+)
 
 
 def create_app(versions: Versions, limits: Limits) -> flask.Flask:
-    app, memory = flask.Flask(__name__, static_folder=None), Budget(_BODIES * limits.body)
+    app, memory = flask.Flask(__name__, static_folder=None), BodyMemory(_SHARED_BODIES * limits.body)
+    measured = metrics.Metrics(
+        versions.name, lambda: {number: each.waiting for number, each in versions.loaded.items()}
+    )
 
     @app.before_request
     def receive() -> None:
+        flask.g.start = time.perf_counter()
         flask.g.held = contextlib.ExitStack()
         flask.g.body = flask.g.held.enter_context(protocol.received(flask.request, limits.body, memory))
+
+    @app.after_request
+    def measure(response: flask.Response) -> flask.Response:
+        if flask.request.endpoint == "predict" and flask.request.method == "POST":
+            measured.count_request(response.status_code, time.perf_counter() - flask.g.start)
+        return response
 
     @app.teardown_request
     def release(error: BaseException | None) -> None:
@@ -56,13 +68,17 @@ def create_app(versions: Versions, limits: Limits) -> flask.Flask:
         }
 
     def predict(**address: Any) -> flask.Response:
-        return flask.Response(_predict(chosen(**address)[0], limits.instances), mimetype="application/json")
+        return flask.Response(
+            _predict(chosen(**address)[0], limits.instances, measured), mimetype="application/json"
+        )
 
     for part in ("", "/versions/<int:version>", "/labels/<label>"):
         app.get(f"/v1/models/<name>{part}")(status)
         app.get(f"/v1/models/<name>{part}/metadata")(metadata)
         app.post(f"/v1/models/<name>{part}:predict")(predict)
     app.post("/")(predict)
+    app.add_url_rule(metrics.PATH, "metrics", measured.page)
+    app.add_url_rule("/health", "health", lambda: {"status": "SERVING"})
 
     @app.errorhandler(exceptions.HTTPException)
     def refuse(error: exceptions.HTTPException) -> Any:
@@ -83,7 +99,7 @@ def create_app(versions: Versions, limits: Limits) -> flask.Flask:
     return app
 
 
-def _predict(model: Servable, instances: int) -> str:
+def _predict(model: Servable, instances: int, measured: metrics.Metrics) -> str:
     fields, uploads = protocol.parse(flask.request, flask.g.pop("body"), instances, model.most_numbers)
     signature = fields.get("signature_name") or DEFAULT_SIGNATURE
     if not isinstance(signature, str) or (specs := model.inputs.get(signature)) is None:
@@ -104,4 +120,7 @@ def _predict(model: Servable, instances: int) -> str:
             inputs[name] = uploads or protocol.as_bytes(values)
         else:
             inputs[name] = protocol.as_matrix(values, name, specs[name].shape[1])
-    return protocol.response(model.predict(signature, inputs), model.outputs(signature), "inputs" in fields)
+    rows = model.predict(signature, inputs)
+    for row in rows if "images" in inputs else ():
+        measured.count_image(is_readable=not row["error"])
+    return protocol.response(rows, model.outputs(signature), "inputs" in fields)

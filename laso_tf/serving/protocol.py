@@ -16,7 +16,7 @@ import numpy as np
 from werkzeug import Request, formparser
 from werkzeug.exceptions import BadRequest, RequestEntityTooLarge, RequestTimeout, UnsupportedMediaType
 
-from laso_tf.budget import Budget
+from laso_tf.serving.limits import BodyMemory
 
 USAGE = "POST images to /v1/models/NAME:predict or to /, as with: curl -F image=@a.jpg ADDRESS"
 _BLOCK = 1 << 20
@@ -27,17 +27,15 @@ _parsing = threading.Lock()  # Parsing may take several times a body's size, and
 
 
 @contextlib.contextmanager
-def received(request: Request, limit: int, memory: Budget) -> Iterator[bytes]:
-    """The body, unzipped. It is read only once `memory` has room for it, and never kept past `limit` bytes."""
+def received(request: Request, limit: int, memory: BodyMemory) -> Iterator[bytes]:
+    """The body, unzipped. It is read only as far as `memory` has room for it, and never kept past `limit` bytes."""
     encoding, length = (request.content_encoding or "identity").lower(), request.content_length
-    is_chunked = "Transfer-Encoding" in request.headers
     refusal: Exception | None = None
     if encoding not in ("identity", "gzip"):
         refusal = UnsupportedMediaType("The only Content-Encoding that is read is gzip.")
     elif (length or 0) > limit:
         refusal = RequestEntityTooLarge()
-    expected = limit if is_chunked or encoding == "gzip" else 0 if refusal else length or 0
-    with memory.holding(expected if expected > _BLOCK else 0) as keep:
+    with memory.growing() as take:
         body = io.BytesIO()
         try:
             source = gzip.GzipFile(fileobj=request.stream) if encoding == "gzip" else request.stream
@@ -45,6 +43,8 @@ def received(request: Request, limit: int, memory: Budget) -> Iterator[bytes]:
                 if body.tell() + len(block) > limit:
                     refusal = RequestEntityTooLarge()
                 else:
+                    if body.tell() + len(block) > _BLOCK:  # Small requests never wait for large ones.
+                        take(len(block))
                     body.write(block)
             while request.stream.read(_BLOCK):  # A client that is still sending would not see the refusal.
                 pass
@@ -55,7 +55,6 @@ def received(request: Request, limit: int, memory: Budget) -> Iterator[bytes]:
         if refusal:
             body.close()
             raise refusal
-        keep(body.tell())
         yield body.getvalue()
 
 

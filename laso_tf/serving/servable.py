@@ -1,10 +1,12 @@
 """The versions of an exported model, loaded to answer requests."""
 
+import contextlib
 import dataclasses
 import gc
 import os
+import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -83,11 +85,21 @@ class Versions:
         for number in sorted({max(paths), *self.labels.values()}):
             self.loaded[number] = Servable(paths[number], number, store, limits)
 
-    def watch(self) -> None:
-        """Never returns."""
-        while True:
-            time.sleep(POLL_SECONDS)
-            self.refresh()
+    @contextlib.contextmanager
+    def watched(self) -> Iterator[None]:
+        """Refreshes in a thread, and ends it. OpenVINO crashes at exit if a thread that compiled a model still runs."""
+        stopping = threading.Event()
+
+        def watch() -> None:
+            while not stopping.wait(POLL_SECONDS):
+                self.refresh()
+
+        (thread := threading.Thread(target=watch)).start()
+        try:
+            yield
+        finally:
+            stopping.set()
+            thread.join()
 
     def refresh(self) -> None:
         """Turns to the folder's latest version once that has loaded. Requests under way finish on the old one."""
@@ -144,12 +156,17 @@ class Servable:
             for name, definition in graph.meta_graphs[0].signature_def.items()
         }
         self._names: dict[str, list[str]] = manifest["names"]
-        backbone = _ExportedBackbone(self._model, **manifest["backbone"])
+        self.network = backbone = _ExportedBackbone(self._model, **manifest["backbone"])
         self._size = backbone.image_size
         self._engine = runtime.load(runtime.choose(store.engine, backbone), backbone, store.folder)
         self._engine(backbone.blank[None])  # It compiles on its first call, which no request should wait for.
         self._batcher = Batcher(self._process, self._engine.batch_size, runtime.callers(), limits.queue)
         self._max_pixels, self._pixels = limits.pixels, Budget(limits.pixels)
+
+    @property
+    def waiting(self) -> int:
+        """Images in its queue."""
+        return self._batcher.waiting
 
     def outputs(self, signature: str) -> list[str]:
         return sorted(self._model.signatures[signature].structured_outputs)

@@ -1,7 +1,6 @@
 import dataclasses
 import importlib
 import os
-import pathlib
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -105,7 +104,7 @@ def test_a_cpu_that_is_capped_below_vnni_does_not_get_the_weights_that_need_it()
 
 def test_a_damaged_graph_is_made_again(folder, capsys):
     expected = runtime.load("int8", Small(), folder)(PIXELS[0])["vector"]
-    os.truncate(min(pathlib.Path(runtime.converted("int8", Small(), folder)).glob("model.*")), 1000)
+    os.truncate(runtime.in_eight_bits(Small(), folder, runtime.has_bfloat16()), 1000)
     np.testing.assert_array_equal(runtime.load("int8", Small(), folder)(PIXELS[0])["vector"], expected)
     assert "was damaged" in capsys.readouterr().err
 

@@ -10,12 +10,13 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from PIL import Image
+from prometheus_client.parser import text_string_to_metric_families
 
 from laso_tf.budget import Budget
 from laso_tf.embeddings.store import FeatureStore
 from laso_tf.serving.app import create_app
 from laso_tf.serving.exports import export_run
-from laso_tf.serving.limits import Batcher, Limits, Overloaded
+from laso_tf.serving.limits import Batcher, BodyMemory, Limits, Overloaded
 from laso_tf.serving.servable import Versions
 
 LIMITS = Limits(body=300_000, instances=4, queue=3, pixels=1_000_000)
@@ -144,11 +145,50 @@ def test_a_thread_waits_for_its_part_of_a_budget():
         with budget.holding(6):
             entered.set()
 
-    with budget.holding(8) as keep:
+    with budget.holding(8):
         threading.Thread(target=second).start()
         assert not entered.wait(0.05)
-        keep(4)
+    assert entered.wait(60)
+
+
+def test_when_the_memory_for_bodies_is_used_up_one_request_at_a_time_goes_on():
+    memory, entered = BodyMemory(10), threading.Event()
+
+    def third():
+        with memory.growing() as take:
+            take(3)
+            entered.set()
+
+    with memory.growing() as take_first:
+        take_first(8)
+        with memory.growing() as take_second:
+            for _ in range(3):
+                take_second(3)
+            threading.Thread(target=third, daemon=True).start()
+            assert not entered.wait(0.05)
         assert entered.wait(60)
+
+
+def test_health_and_metrics_count_what_was_asked(exported, photo):
+    client = create_app(Versions(exported, FeatureStore(), LIMITS), LIMITS).test_client()
+    assert client.get("/health").json == {"status": "SERVING"}
+    client.post("/", json={"instances": [b64(photo), b64(photo), b64(b"junk")]})
+    client.post("/", data="{")
+    client.post("/", data=bytes(LIMITS.body + 1))
+    client.post("/v1/models/other:predict", json={"instances": []})
+    page = client.get("/monitoring/prometheus/metrics").text
+    values = {
+        (sample.name.removeprefix(":tensorflow:serving:"), *sample.labels.values()): sample.value
+        for family in text_string_to_metric_families(page)
+        for sample in family.samples
+    }
+    for status in "OK", "INVALID_ARGUMENT", "RESOURCE_EXHAUSTED", "NOT_FOUND":
+        assert values["request_count", "shapes", status] == 1
+    assert values["request_latency_count", "predict", "REST", "shapes"] == 1
+    assert values["request_latency_sum", "predict", "REST", "shapes"] > 1000
+    assert [values["laso_images_total", "shapes", readable] for readable in ("true", "false")] == [2, 1]
+    assert values["laso_waiting_images", "shapes", "1"] == 0
+    assert ":tensorflow:serving:request_count{" in page and "other" not in page
 
 
 @pytest.mark.parametrize("path", ["/", f"{MODEL}:predict", f"{MODEL}/versions/1:predict"])

@@ -1,12 +1,14 @@
 """`laso serve` as a process, on loopback."""
 
 import base64
+import contextlib
 import gzip
 import http.client
 import io
 import json
 import pathlib
 import re
+import shutil
 import signal
 import socket
 import subprocess
@@ -26,7 +28,9 @@ def body_of(content):
     return json.dumps({"instances": [{"b64": base64.b64encode(content).decode()}]}).encode()
 
 
-def test_it_answers_32_clients_and_finishes_its_requests_on_sigterm(exported, scene_data):
+def test_it_answers_32_clients_and_past_stalled_uploads_and_finishes_its_requests_on_sigterm(
+    exported, scene_data
+):
     photo = scene_data.split("validation").images[0].read()
     with subprocess.Popen(
         command("serve", f"--model={exported}", "--port=0"), stdout=subprocess.PIPE, text=True
@@ -44,6 +48,17 @@ def test_it_answers_32_clients_and_finishes_its_requests_on_sigterm(exported, sc
 
             with ThreadPoolExecutor(32) as pool:
                 assert list(pool.map(errors, range(32))) == [{client % 10 == 0} for client in range(32)]
+
+            head = f"POST {url.path} HTTP/1.1\r\nHost: a\r\n".encode()
+            starts = [b"Transfer-Encoding: chunked\r\n\r\n64\r\n", b"Content-Length: 64000000\r\n\r\n"]
+            with contextlib.ExitStack() as stalled:
+                for start in 3 * starts:
+                    upload = stalled.enter_context(socket.create_connection((url.hostname, url.port)))
+                    upload.sendall(head + start + bytes(100))
+                errors(1)
+                large = http.client.HTTPConnection(url.netloc, timeout=25)  # Those time out after 30 seconds.
+                large.request("POST", url.path, body_of(bytes(5_000_000)))
+                assert large.getresponse().status == 200
 
             slow, body = http.client.HTTPConnection(url.netloc, timeout=120), body_of(photo)
             slow.request("POST", url.path, body[:10], {"Content-Length": str(len(body))})
@@ -96,5 +111,24 @@ def test_oversized_requests_from_many_clients_are_refused_under_a_cap_of_2_gb(ex
             assert post(body_of(scene_data.split("validation").images[0].read()), {}) == (200, "")
             status = pathlib.Path(f"/proc/{server.pid}/status").read_text()
             assert int(re.search(r"VmHWM:\s*(\d+)", status)[1]) < 2_000_000
+        finally:
+            server.kill()
+
+
+def test_it_ends_cleanly_after_a_change_of_version(exported, scene_data, tmp_path):
+    pytest.importorskip("openvino")
+    shutil.copytree(exported, tmp_path / "shapes" / "1")
+    shutil.copytree(exported, tmp_path / "next")
+    arguments = command("serve", f"--model={tmp_path / 'shapes'}", "--port=0", "--engine=openvino")
+    with subprocess.Popen(arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            url = urllib.parse.urlsplit(server.stdout.readline().split()[1])
+            (tmp_path / "next").rename(tmp_path / "shapes" / "2")
+            assert any("Serving version 2" in line for line in server.stderr)
+            connection = http.client.HTTPConnection(url.netloc, timeout=120)
+            connection.request("POST", url.path, body_of(scene_data.split("validation").images[0].read()))
+            assert json.load(connection.getresponse())["predictions"][0]["error"] == ""
+            server.send_signal(signal.SIGTERM)
+            assert server.wait(60) == 0
         finally:
             server.kill()
