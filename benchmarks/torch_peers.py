@@ -2,16 +2,19 @@
 
 python benchmarks/torch_peers.py features PIXELS.npy OUTPUT.npz BACKBONE...
 python benchmarks/torch_peers.py tag BACKBONE FOLDER LABELS [alone]
+python benchmarks/torch_peers.py video FOLDER LABELS
 python benchmarks/torch_peers.py step
 
-The last two do one round of work for each line of standard input, and print images or steps a second.
+The last three do one round of work for each line of standard input,
+and print images, seconds of video or steps a second.
 """
 
 import functools
+import itertools
 import pathlib
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
@@ -109,6 +112,34 @@ def tag(name: str, folder: str, labels: str, alone: str = "") -> None:
         rounds(lambda: len(paths) / seconds(tags))
 
 
+def video(folder: str, labels: str) -> None:
+    """One frame a second. PyAV decodes with all cores and scales, and the frames go through in batches."""
+    import av
+
+    precision = min((torch.float32, torch.bfloat16), key=layer_seconds)
+    model = backbone("siglip2_base").to(memory_format=torch.channels_last).to(precision)
+    head, lengths = nn.Linear(768, int(labels), dtype=precision), {}
+
+    def frames(path: pathlib.Path) -> Iterator[np.ndarray]:
+        with av.open(str(path)) as container:
+            container.streams.video[0].thread_type = "AUTO"
+            lengths[path], due = container.duration / av.time_base, 0
+            for frame in container.decode(video=0):
+                if frame.time >= due:
+                    due += 1
+                    yield frame.to_ndarray(width=224, height=224, format="rgb24")
+
+    def tags() -> None:
+        pixels = itertools.chain.from_iterable(map(frames, sorted(pathlib.Path(folder).iterdir())))
+        while batch := list(itertools.islice(pixels, 8)):
+            head(
+                outputs("siglip2_base", model, torch.from_numpy(np.stack(batch)))["vector"]
+            ).sigmoid().tolist()
+
+    with torch.inference_mode():
+        rounds(lambda: 1 / seconds(tags) * sum(lengths.values()))
+
+
 def step() -> None:
     """The step of the coco_mlp recipe: the same layers, batch, losses and optimizers."""
 
@@ -154,4 +185,4 @@ def step() -> None:
 
 
 if __name__ == "__main__":
-    {"features": features, "tag": tag, "step": step}[sys.argv[1]](*sys.argv[2:])
+    {"features": features, "tag": tag, "video": video, "step": step}[sys.argv[1]](*sys.argv[2:])
