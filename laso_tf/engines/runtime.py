@@ -137,20 +137,27 @@ def kept(engine: str, backbone: Network, cache_folder: str) -> Engine:
 
 
 def run_batch(engine: Engine, batch: Sequence[Item], load: Callable[[Item], np.ndarray]) -> list[Result]:
+    """`load` gives an item's (views, size, size, 3). Each output is (rows, width), with one view after another."""
     results: list[Result] = [""] * len(batch)
     loaded = {}
     for position, item in enumerate(batch):
         try:
-            loaded[position] = load(item)
+            pixels = load(item)
+            loaded[position] = pixels.reshape(-1, *pixels.shape[-3:])
         except (BadImage, OSError) as error:
             results[position] = str(error)
-    if loaded:
-        outputs = engine(np.stack(list(loaded.values())))
-        for row, position in enumerate(loaded):
-            if all(np.abs(value[row]).max() < _LARGEST for value in outputs.values()):
-                results[position] = {name: rounded(name, value[row]) for name, value in outputs.items()}
-            else:
-                results[position] = "the backbone's features for it are not finite"
+    if not loaded:
+        return results
+    pixels = np.concatenate(list(loaded.values()))
+    parts = [engine(pixels[at : at + engine.batch_size]) for at in range(0, len(pixels), engine.batch_size)]
+    outputs, start = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}, 0
+    for position, views in loaded.items():
+        rows = {name: np.vstack(list(value[start : start + len(views)])) for name, value in outputs.items()}
+        start += len(views)
+        if all(np.abs(value).max() < _LARGEST for value in rows.values()):
+            results[position] = {name: rounded(name, value) for name, value in rows.items()}
+        else:
+            results[position] = "the backbone's features for it are not finite"
     return results
 
 

@@ -1,40 +1,61 @@
-"""`data.images.load` in TensorFlow operations, so that a SavedModel can take encoded images."""
+"""`data.images.load_views` in TensorFlow operations, so that a SavedModel can take encoded images."""
 
 import functools
 
 import tensorflow as tf
 
-from laso_tf.data.images import MAX_PIXELS, OVERSAMPLING
+from laso_tf.data.images import MAX_PIECES, MAX_PIXELS, OVERSAMPLING, piece_spans
 
 UNREADABLE = f"not a whole JPEG, PNG, GIF or BMP image of at most {MAX_PIXELS // 10**6} megapixels"
 
 _MAX_BLOCKS = 2000  # Of a JPEG's segments or a PNG's chunks, in the search for its orientation.
 
 
-def decode_batch(encoded: tf.Tensor, size: int) -> tuple[tf.Tensor, tf.Tensor]:
+def decode_batch(encoded: tf.Tensor, size: int, with_pieces: bool = False) -> tuple[tf.Tensor, tf.Tensor]:
     """Decodes (n,) strings; a broken one is left out rather than failing the rest.
 
     Returns:
-        The (k, size, size, 3) pixels of the readable images, and their (k,) positions in the batch.
+        The (k, size, size, 3) pixels of the readable images, and their (k,) positions in the batch. A long
+        image's pieces follow it, with its position.
     """
     count = tf.shape(encoded, out_type=tf.int64)[0]
-    decoded = (
-        tf.data.Dataset.from_tensor_slices(encoded)
-        .enumerate()
-        .map(lambda position, content: (_decode(content, size), position))
-        .ignore_errors()
-    )
+
+    def views(position: tf.Tensor, content: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        image = _decode(content, size)
+        pixels = _squeezed(image, size)[None]
+        if with_pieces:
+            pixels = tf.concat([pixels, _pieces(image, size)], axis=0)
+        return pixels, tf.fill(tf.shape(pixels)[:1], position)
+
+    decoded = tf.data.Dataset.from_tensor_slices(encoded).enumerate().map(views).ignore_errors().unbatch()
     # A last, blank image keeps the batch from being empty, which `get_single_element` refuses.
     blank = tf.data.Dataset.from_tensors((tf.zeros((size, size, 3)), count))
-    pixels, positions = decoded.concatenate(blank).batch(count + 1).get_single_element()
+    most = count * (1 + MAX_PIECES * with_pieces) + 1
+    pixels, positions = decoded.concatenate(blank).batch(most).get_single_element()
     return pixels[:-1], positions[:-1]
 
 
 def _decode(content: tf.Tensor, size: int) -> tf.Tensor:
-    """Takes Pillow's steps and roundings. One grey level of difference moves some scores by several hundredths."""
     with tf.control_dependencies([tf.debugging.assert_less_equal(_pixel_count(content), float(MAX_PIXELS))]):
         image = tf.cond(_is_jpeg(content), lambda: _jpeg(content, size), lambda: _on_white(content))
-    image = _upright(tf.ensure_shape(image, (None, None, None)), _orientation(content))
+    return _upright(tf.ensure_shape(image, (None, None, None)), _orientation(content))
+
+
+def _pieces(image: tf.Tensor, size: int) -> tf.Tensor:
+    height, width = tf.unstack(tf.shape(image, tf.int64)[:2])
+    starts, length = piece_spans(
+        tf.maximum(height, width), tf.minimum(height, width), size, tf.experimental.numpy
+    )
+
+    def piece(start: tf.Tensor) -> tf.Tensor:
+        span = slice(start, start + length)
+        return _squeezed(tf.cond(width > height, lambda: image[:, span], lambda: image[span]), size)
+
+    return tf.map_fn(piece, starts, fn_output_signature=tf.TensorSpec((size, size, 3)))
+
+
+def _squeezed(image: tf.Tensor, size: int) -> tf.Tensor:
+    """Takes Pillow's steps and roundings. One grey level of difference moves some scores by several hundredths."""
     # Pillow resizes one side at a time: the height first if it shrinks, by more than twice what the width does.
     height, width = tf.unstack(tf.shape(image)[:2])
     halfway = tf.where(height - size > 2 * tf.maximum(width - size, 0), [size, width], [height, size])

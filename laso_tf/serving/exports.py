@@ -17,7 +17,7 @@ from laso_tf.backbones.backbone import Backbone
 from laso_tf.data.labels import OPERATIONS
 from laso_tf.runs.run import Run
 from laso_tf.serving import decoding
-from laso_tf.serving.keras_tagger import TaggerHead
+from laso_tf.serving.keras_tagger import IMAGE, TaggerHead
 from laso_tf.tagger.tagger import Tagger
 
 Tensors = dict[str, tf.Tensor]
@@ -42,7 +42,8 @@ def export_tagger(tagger: Tagger, folder: str) -> str:
     def tags(outputs: Tensors) -> Tensors:
         return {name: value for name, value in head(outputs).items() if name != "logits"}
 
-    return _export(folder, tagger.backbone, {DEFAULT_SIGNATURE: Head(tags, tagger.labels)}, models=[head])
+    heads = {DEFAULT_SIGNATURE: Head(tags, tagger.labels)}
+    return _export(folder, tagger.backbone, heads, models=[head], with_pieces=tagger.backbone.reads_pieces)
 
 
 def export_run(run: Run, folder: str) -> str:
@@ -85,6 +86,7 @@ def _export(
     heads: Mapping[str, Head],
     other_signatures: Mapping[str, Any] | None = None,
     models: Sequence[keras.Layer] = (),
+    with_pieces: bool = False,
 ) -> str:
     """Writes the next version, which appears whole, and gives its path. `models` hold the heads' weights."""
     storage.check_output(folder, _holds_versions, "a folder of exports", is_folder=True)
@@ -93,9 +95,11 @@ def _export(
     root.weights = [variable.value for model in (network, *models) for variable in model.weights]
     root.backbone = _function(lambda pixels: network(pixels), tf.TensorSpec((None, size, size, 3)))
     outputs = {name: tf.TensorSpec(output.shape) for name, output in network.output.items()}
+    if with_pieces:
+        outputs[IMAGE] = tf.TensorSpec((None,), tf.int32)
     root.heads = {name: _function(head.compute, outputs) for name, head in heads.items()}
     signatures = {
-        name: _image_signature(root.backbone, root.heads[name], size, head.names)
+        name: _image_signature(root.backbone, root.heads[name], size, head.names, with_pieces)
         for name, head in heads.items()
     }
     manifest = {
@@ -105,6 +109,7 @@ def _export(
             for key in ("name", "image_size", "identity", "is_from_hub", "version")
         },
         "names": {name: list(head.names) for name, head in heads.items()},
+        "with_pieces": with_pieces,
     }
     options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
     with storage.locked(folder, wait=True):
@@ -119,16 +124,20 @@ def _function(body: Callable[[Any], Tensors], spec: Any) -> Any:
     return tf.function(body, input_signature=[spec], autograph=False)
 
 
-def _image_signature(backbone: Any, head: Any, size: int, names: Sequence[str]) -> Any:
+def _image_signature(backbone: Any, head: Any, size: int, names: Sequence[str], with_pieces: bool) -> Any:
     """An unreadable image has zeros for results, and the only `error` that is not empty."""
 
     def signature(images: tf.Tensor) -> Tensors:
         count = tf.shape(images, out_type=tf.int64)[0]
-        pixels, positions = decoding.decode_batch(images, size)
+        pixels, positions = decoding.decode_batch(images, size, with_pieces)
+        positions, image_numbers = tf.unique(positions)
         # Not every kernel takes an empty batch, so with no readable image one blank is computed and dropped.
         filler = tf.zeros((1 - tf.minimum(tf.size(positions), 1), size, size, 3))
+        features = backbone(tf.concat([pixels, filler], axis=0))
+        if with_pieces:
+            features[IMAGE] = tf.pad(image_numbers, [[0, tf.shape(filler)[0]]])
         outputs = {}
-        for name, values in head(backbone(tf.concat([pixels, filler], axis=0))).items():
+        for name, values in head(features).items():
             zeros = tf.zeros([count, *values.shape[1:]], values.dtype)
             outputs[name] = tf.tensor_scatter_nd_update(
                 zeros, positions[:, None], values[: tf.size(positions)]

@@ -15,6 +15,8 @@ from laso_tf.networks import siglip  # noqa: F401  (It registers the layers that
 from laso_tf.tagger.prediction import Predictor
 from laso_tf.tagger.tagger import Tagger, opened
 
+IMAGE = "image"
+"""An optional input of the head, for rows that include pieces: the number of each one's image, whose whole is first."""
 _TRAINABLE = ("classifiers.image_weights", "classifiers.region_weights", "classifiers.bias")
 
 
@@ -69,6 +71,10 @@ class TaggerHead(keras.layers.Layer):
     def call(self, features: Mapping[str, Any]) -> dict[str, Any]:
         model = Model.of(json.loads(self._structure), self.arrays)
         logits, unfamiliar = model.forward(Features(features["vector"], features.get("patches")), ops)  # type: ignore[arg-type]
+        if IMAGE in features:
+            logits = ops.segment_max(logits, features[IMAGE], sorted=True)
+            is_whole = features[IMAGE] > ops.pad(features[IMAGE], [[1, 0]], constant_values=-1)[:-1]
+            unfamiliar = unfamiliar[is_whole]
         scores = decisions.probabilities(logits, ops)
         outputs = {
             "logits": logits,

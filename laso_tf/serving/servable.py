@@ -24,6 +24,7 @@ from laso_tf.engines import runtime
 from laso_tf.errors import UserError
 from laso_tf.networks import siglip_weights
 from laso_tf.serving import exports
+from laso_tf.serving.keras_tagger import IMAGE
 from laso_tf.serving.limits import Batcher, Limits
 
 POLL_SECONDS, RETRY_SECONDS = 1, 60  # As in TensorFlow Serving.
@@ -157,6 +158,7 @@ class Servable:
         }
         self._names: dict[str, list[str]] = manifest["names"]
         self.network = backbone = _ExportedBackbone(self._model, **manifest["backbone"])
+        self._with_pieces: bool = manifest.get("with_pieces", False)
         self._size = backbone.image_size
         self._engine = runtime.load(runtime.choose(store.engine, backbone), backbone, store.folder)
         self._engine(backbone.blank[None])  # It compiles on its first call, which no request should wait for.
@@ -191,12 +193,18 @@ class Servable:
                     for name, spec in specs.items()
                 }
             else:
-                (row,) = _rows(
-                    head({name: value[None].astype(np.float32) for name, value in outputs.items()})
-                )
+                (row,) = _rows(head(self._head_inputs(outputs)))
             row["error"] = outputs if isinstance(outputs, str) else ""
             rows.append(row | {"names": self._names[signature]} if self._names[signature] else row)
         return rows
+
+    def _head_inputs(self, outputs: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """One image's rows as a batch: the whole, and then any pieces."""
+        inputs = {name: rows.astype(np.float32) for name, rows in outputs.items()}
+        views = len(inputs["vector"])
+        if "patches" in inputs:
+            inputs["patches"] = np.stack(np.split(inputs["patches"], views))
+        return inputs | {IMAGE: np.zeros(views, np.int32)} if self._with_pieces else inputs
 
     def _load(self, content: bytes) -> np.ndarray:
         """A small file can hold a vast image, so those being decoded share one budget."""
@@ -206,7 +214,7 @@ class Servable:
                 f"more than this server's limit of {self._max_pixels / 1e6:g} megapixels; shrink it"
             )
         with self._pixels.holding(pixels):
-            return images.load(content, self._size)
+            return images.load_views(content, self._size, self._with_pieces)
 
 
 def _sizes(folder: str) -> list[tuple[str, int]]:
