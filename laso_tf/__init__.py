@@ -1,7 +1,7 @@
 """Learn new image labels from a name, a few examples, or yes-or-no answers.
 
 A `Tagger` learns and predicts labels. `teach`, `tag`, `show`, `edit`, `ask` and `watch` do the same for a tagger's
-folder, as the commands do. `search` and `embed` need no tagger.
+folder, as the commands do. `suggest`, `search` and `embed` need no tagger.
 """
 
 import importlib
@@ -32,6 +32,7 @@ __all__ = [
     "search",
     "set_cpus",
     "show",
+    "suggest",
     "tag",
     "teach",
     "watch",
@@ -54,6 +55,7 @@ _MODULES = {
     "search": "searching.queries",
     "set_cpus": "cpus",
     "show": "api",
+    "suggest": "suggesting.suggestions",
     "tag": "api",
     "teach": "api",
     "watch": "tagging.watching",
@@ -68,6 +70,7 @@ if TYPE_CHECKING:
     from laso_tf.searching.index import Match
     from laso_tf.searching.queries import explain, search
     from laso_tf.serving.keras_tagger import keras_model
+    from laso_tf.suggesting.suggestions import suggest
     from laso_tf.tagger.prediction import Tags
     from laso_tf.tagger.tagger import Tagger
     from laso_tf.tagging.batch_tagger import BatchTagger

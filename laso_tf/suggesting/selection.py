@@ -1,0 +1,214 @@
+"""Which of many candidate keywords a sample shows, and a tagger would tag well from their names. On arrays only.
+
+Each candidate on a short list is fitted as a tagger would fit it, and judged by the tags that it then gives. A tagger
+knows only its own labels, so it puts `Tram` on buses. Here all candidates have a say: a tag is *upheld* if none of the
+keyword's look-alikes scores higher at the keyword's best region.
+"""
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+
+from laso_tf import blas, progress
+from laso_tf.learning import decisions, learner, rivals, zero_shot
+from laso_tf.learning.classifiers import Classifiers
+from laso_tf.learning.sample import UnlabelledSample
+
+
+@dataclasses.dataclass(frozen=True)
+class SelectionConfig:
+    """Round numbers, chosen on training images. A score is the plain zero-shot score, before any calibration.
+
+    Attributes:
+        min_images: a keyword tags at least so many of the sample.
+        min_score, min_commonplace_score: its mean score on them.
+        min_probability, min_upheld: the tags' mean probability, and the share of them that is upheld.
+        slack: what those bounds are multiplied by before a keyword has its rivals, which may still improve it.
+        look_alike_cosine: between the texts of two keywords that may be taken for each other.
+        max_kind_share: a kind that scores lower than its parent tags at most this share of as many images.
+        duplicate_cosine, duplicate_overlap: two keywords are one if their texts have this cosine, and their images
+            this intersection over union.
+    """
+
+    strictness: float = 0
+    first_upheld: float = 0.3
+    min_images: int = 3
+    min_score: float = 0.95
+    min_commonplace_score: float = 0.65
+    min_probability: float = 0.42
+    min_upheld: float = 0.7
+    slack: float = 0.85
+    look_alike_cosine: float = 0.45
+    max_kind_share: float = 0.3
+    duplicate_cosine: float = 0.7
+    duplicate_overlap: float = 0.5
+
+
+@dataclasses.dataclass(frozen=True)
+class Candidates:
+    """Keywords, each known by its row in these arrays.
+
+    Attributes:
+        texts: (keywords, d) unit embeddings.
+        ancestors: for each, the keywords that it is a kind of, the nearest last.
+        is_commonplace: see `taxonomy.commonplace`.
+        is_activity: it scores high on the things that it is done with, so it is no look-alike of those.
+    """
+
+    texts: np.ndarray
+    ancestors: Sequence[Sequence[int]]
+    is_commonplace: np.ndarray
+    is_activity: np.ndarray
+
+
+@dataclasses.dataclass(frozen=True)
+class _Tags:
+    """The `rows` of the sample that a keyword is put on, the clearest first, and their probabilities."""
+
+    rows: np.ndarray
+    probabilities: np.ndarray
+
+
+def select(
+    candidates: Candidates, sample: UnlabelledSample, vocabulary: np.ndarray, config: SelectionConfig
+) -> dict[int, list[int]]:
+    """For each keyword that is worth suggesting, the rows that a tagger of all those would tag, the clearest first."""
+    judge = _Judge(candidates, sample, vocabulary, config)
+    alone = judge.fit(judge.short_list(), with_rivals=False)
+    kept = [keyword for keyword in alone if judge.is_promising(keyword, alone)]
+    # Dropping a keyword changes the rivals of others, so they are judged again.
+    while True:
+        tags = judge.fit(kept, with_rivals=True)
+        kept = judge.without_duplicates([k for k in kept if judge.is_good(k, tags[k])], tags)
+        if len(kept) == len(tags):
+            break
+    rows = {keyword: tags[keyword].rows.tolist() for keyword in kept}
+    for keyword in kept:
+        for ancestor in filter(rows.__contains__, candidates.ancestors[keyword]):
+            rows[ancestor] = list(dict.fromkeys(rows[ancestor] + rows[keyword]))
+    return rows
+
+
+class _Judge:
+    """It holds every candidate's score and best region on every image, and the fits that it has made."""
+
+    def __init__(
+        self,
+        candidates: Candidates,
+        sample: UnlabelledSample,
+        vocabulary: np.ndarray,
+        config: SelectionConfig,
+    ) -> None:
+        self._candidates, self._sample, self._vocabulary, self._config = (
+            candidates,
+            sample,
+            vocabulary,
+            config,
+        )
+        self._fits: dict[tuple[int, ...], _Tags] = {}
+        texts = self._texts = candidates.texts
+        self._region_weight = sample.config.zero_shot.region_weight
+        self._scores = sample.features.vectors @ texts.T
+        self._best_regions = np.empty(self._scores.shape, int)
+        for start in range(0, len(sample), 32):
+            rows = slice(start, start + 32)
+            regions = np.tensordot(sample.features.patches[rows], texts.T, 1)
+            self._best_regions[rows] = regions.argmax(axis=1)
+            self._scores[rows] += self._region_weight * regions.max(axis=1)
+
+        self._is_kin = np.eye(len(texts), dtype=bool)
+        for keyword, ancestors in enumerate(candidates.ancestors):
+            self._is_kin[keyword, ancestors] = self._is_kin[ancestors, keyword] = True
+        self._cosines = texts @ texts.T
+        self._min_scores = np.where(candidates.is_commonplace, config.min_commonplace_score, config.min_score)
+
+    def short_list(self) -> list[int]:
+        """The keywords that are clear on their few best images. Fitting all others would take much longer."""
+        best = np.argsort(-self._scores, axis=0)[: self._config.min_images]
+        is_clear = np.take_along_axis(self._scores, best, axis=0).mean(axis=0) >= self._min_scores
+        return [k for k in np.flatnonzero(is_clear).tolist() if self._upheld_share(k, best[:, k]) > 0]
+
+    def fit(self, keywords: list[int], with_rivals: bool) -> dict[int, _Tags]:
+        """As a tagger of these keywords would, from their names."""
+        chosen: list[list[int]] = [[] for _ in keywords]
+        if with_rivals:
+            kin = [np.flatnonzero(row).tolist() for row in self._is_kin[np.ix_(keywords, keywords)]]
+            chosen = rivals.choose(self._texts[keywords], self._sample.config.zero_shot_rivals, kin)
+        keys = [(k, *(keywords[row] for row in rows)) for k, rows in zip(keywords, chosen, strict=True)]
+        if new := [key for key in keys if key not in self._fits]:
+            with blas.one_thread():
+                classifiers = [
+                    zero_shot.classifier(
+                        self._texts[keyword],
+                        self._sample,
+                        self._sample.config,
+                        self._vocabulary,
+                        self._texts[others],
+                    )
+                    for keyword, *others in progress.bar(new, "Trying keywords", unit="keyword")
+                ]
+            logits = self._sample.logits(Classifiers.concatenate(classifiers))
+            self._fits.update(zip(new, map(self._tags, classifiers, logits.T), strict=True))
+        return {key[0]: self._fits[key] for key in keys}
+
+    def is_promising(self, keyword: int, alone: dict[int, _Tags]) -> bool:
+        """A parent is no rival of its kinds, so `Pony` may be put on every horse. That is ruled out here."""
+        rows = alone[keyword].rows
+        if not self.is_good(keyword, alone[keyword], self._config.slack):
+            return False
+        for parent in self._candidates.ancestors[keyword][-1:]:
+            if parent in alone and len(rows) > self._config.max_kind_share * len(alone[parent].rows):
+                return self._winning_share(keyword, rows, [parent]) >= 0.5
+        return True
+
+    def is_good(self, keyword: int, tags: _Tags, slack: float = 1) -> bool:
+        return bool(
+            len(tags.rows) >= self._config.min_images
+            and self._mean_score(keyword, tags) >= slack * self._min_scores[keyword]
+            and tags.probabilities.mean() >= slack * self._config.min_probability
+            and self._upheld_share(keyword, tags.rows)
+            >= (self._config.min_upheld if slack == 1 else self._config.first_upheld)
+        )
+
+    def without_duplicates(self, keywords: list[int], tags: dict[int, _Tags]) -> list[int]:
+        """A thing is kept before an activity, and otherwise the keyword that scores higher."""
+
+        def are_duplicates(a: int, b: int) -> bool:
+            if self._is_kin[a, b] or self._cosines[a, b] < self._config.duplicate_cosine:
+                return False
+            both, either = np.intersect1d(tags[a].rows, tags[b].rows), np.union1d(tags[a].rows, tags[b].rows)
+            return len(both) >= self._config.duplicate_overlap * len(either)
+
+        kept: list[int] = []
+        for k in sorted(
+            keywords, key=lambda k: (self._candidates.is_activity[k], -self._mean_score(k, tags[k]))
+        ):
+            if not any(are_duplicates(k, other) for other in kept):
+                kept.append(k)
+        return kept
+
+    def _tags(self, classifier: Classifiers, logits: np.ndarray) -> _Tags:
+        no_annotations = np.zeros(0, bool), np.zeros(0, str)
+        only_the_name = learner.Candidates([0], classifier, np.zeros((0, 1)), logits[:, None])
+        threshold = learner.average(only_the_name, *no_annotations, self._sample.config).decision.threshold
+        threshold = decisions.stricter(threshold, self._config.strictness)
+        probabilities = decisions.probabilities(logits)
+        rows = np.argsort(-logits)[: decisions.decide(probabilities, threshold).sum()]
+        return _Tags(rows, probabilities[rows])
+
+    def _mean_score(self, keyword: int, tags: _Tags) -> float:
+        return float(self._scores[tags.rows, keyword].mean())
+
+    def _upheld_share(self, keyword: int, rows: np.ndarray) -> float:
+        is_look_alike = (self._cosines[keyword] > self._config.look_alike_cosine) & ~self._is_kin[keyword]
+        if not self._candidates.is_activity[keyword]:
+            is_look_alike &= ~self._candidates.is_activity
+        return self._winning_share(keyword, rows, np.flatnonzero(is_look_alike).tolist())
+
+    def _winning_share(self, keyword: int, rows: np.ndarray, others: list[int]) -> float:
+        """Of these images, the share on which the keyword outscores all the others at its own best region."""
+        features = self._sample.features
+        regions = features.patches[rows, self._best_regions[rows, keyword]]
+        other_scores = (features.vectors[rows] + self._region_weight * regions) @ self._texts[others].T
+        return float(np.mean(self._scores[rows, keyword] > other_scores.max(axis=1, initial=0)))
