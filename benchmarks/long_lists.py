@@ -29,6 +29,7 @@ def timed(function, *arguments, **options):
 
 
 def measure(keywords, photos, encoder):
+    tags = []
     texts = [text.LabelText(keyword.name, "", keyword.synonyms) for keyword in keywords]
     with tempfile.TemporaryDirectory() as folder:
         return {
@@ -37,7 +38,8 @@ def measure(keywords, photos, encoder):
             "teach": timed(laso_tf.teach, keywords=keywords, unlabelled=photos, output=folder),
             "show": timed(laso_tf.show, folder),
             "edit": timed(laso_tf.edit, folder, keywords[0].name, threshold=0.9),
-            "tag": timed(lambda: sum(1 for _ in laso_tf.tag(folder, photos))),
+            "tag": timed(lambda: tags.extend(len(row.labels) for row in laso_tf.tag(folder, photos))),
+            "tags a photo": sum(tags) / len(tags),
             "lines of show": len(laso_tf.show(folder).splitlines()),
         }
 
