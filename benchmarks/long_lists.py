@@ -11,8 +11,6 @@ import random
 import tempfile
 import time
 
-from tabulate import tabulate
-
 import laso_tf
 from laso_tf.backbones import text
 from laso_tf.backbones.extractor import Extractor
@@ -60,8 +58,10 @@ def main():
     extractor = Extractor(text.SIGLIP)
     photos = extractor.features(sources.list_images(settings.photos)[:PHOTOS]).images
     encoder = text.TextEncoder(text.SIGLIP, extractor.store)
-    rows = [measure(keywords[:size], photos, encoder) for size in settings.sizes]
-    print(f"Seconds of CPU, with {len(photos)} photos\n\n{tabulate(rows, 'keys', 'github', floatfmt='.1f')}")
+    print(f"Seconds of CPU, with {len(photos)} photos")
+    for size in settings.sizes:
+        figures = measure(keywords[:size], photos, encoder)
+        print(*(f"{name}: {round(value, 1)}" for name, value in figures.items()), sep=", ", flush=True)
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ from laso_tf import cpus, progress
 from laso_tf.backbones import presets
 from laso_tf.backbones.backbone import Backbone
 from laso_tf.backbones.text_models import TextModel
-from laso_tf.backbones.word_lists import ENGLISH, languages, listed
+from laso_tf.backbones.word_lists import ENGLISH, languages, listed, look_up
 from laso_tf.data.refs import digest_of
 from laso_tf.embeddings.store import FeatureStore
 from laso_tf.engines import runtime
@@ -79,13 +79,13 @@ class TextEncoder:
         return [embeddings[text] for text in texts]
 
     def translate(self, names: Sequence[str], language: str) -> list[str | None]:
-        """The word of the English vocabulary that each name clearly means, if there is one."""
-        centre, typical_cosine = self._centre_of(language)
+        """The English word that each name clearly means, if there is one."""
+        centre, _ = self._centre_of(language)
         embeddings = unit(self._ensembles([prompts(name, language=language) for name in names]) - centre)
-        words, _, closeness = self._nearest_english(embeddings, typical_cosine)
+        words, weights = self._translations(names, embeddings, language)
         return [
-            word if each >= _TRANSLATION_RAMP[1] else None
-            for word, each in zip(words, closeness, strict=True)
+            word if weight >= _TRANSLATION_WEIGHT else None
+            for word, weight in zip(words, weights, strict=True)
         ]
 
     def _embed_in(self, language: str, texts: Sequence[LabelText]) -> list[np.ndarray]:
@@ -98,17 +98,25 @@ class TextEncoder:
             for text in texts
             if not text.description and (found := _prompts_in_context(text.name, language))
         }
-        centre, typical_cosine = self._centre_of(language)
+        centre, _ = self._centre_of(language)
         centred = unit(self._ensembles([*ensembles, *contexts.values()]) - centre)
         plain = centred[: len(ensembles)]
         in_context = dict(zip(contexts, centred[len(ensembles) :], strict=True))
-        translated = plain if language == ENGLISH else self._towards_english(plain, typical_cosine)
+        translated = plain
+        if language != ENGLISH:
+            names = ["" if description else _levels(name)[-1] for name, description in subjects]
+            words, weights = self._translations(names, plain, language)
+            translated = unit(plain + weights[:, None].astype(np.float32) * (self._english(words) - plain))
 
         embeddings, row = [], 0
         for text in texts:
             embedding, *synonyms = translated[row : row + 1 + len(text.synonyms)]
             if text in in_context:
-                embedding = unit(embedding + _change_of_sense(plain[row], in_context[text], self.model))
+                # Where the tower does not know a word, what its parents add is noise.
+                trust = max(float(embedding @ plain[row]), 0)
+                embedding = unit(
+                    embedding + trust * _change_of_sense(plain[row], in_context[text], self.model)
+                )
             embeddings.append(unit(embedding + sum(synonyms)) if synonyms else embedding)
             row += 1 + len(synonyms)
         return embeddings
@@ -133,24 +141,26 @@ class TextEncoder:
         centre = english_centre + (own - english).mean(axis=0)
         return centre, float(np.median(np.vecdot(unit(own - centre), unit(english - english_centre))))
 
-    def _towards_english(self, embeddings: np.ndarray, typical_cosine: float) -> np.ndarray:
-        """Moves each to its nearest English word, if that is as near as a translation would be.
+    def _translations(
+        self, names: Sequence[str], embeddings: np.ndarray, language: str
+    ) -> tuple[list[str], np.ndarray]:
+        """An English word for each foreign name, and its weight, since thresholds are calibrated on English names.
 
-        The thresholds are calibrated on English names, which score higher. A rarer word or a phrase, such as
-        `rotes Auto`, is too far from any one word, and stays as it is.
+        It is the vocabulary's nearest, as far as that is as near as a translation would be. A phrase, such as
+        `rotes Auto`, is too far from any one word. Failing that it is the glossary's, since the tower misreads some
+        words, such as `micro-ondes`, whatever the prompt.
         """
-        _, english, closeness = self._nearest_english(embeddings, typical_cosine)
-        weights = np.interp(closeness, _TRANSLATION_RAMP, (0, _TRANSLATION_WEIGHT)).astype(np.float32)
-        return unit(embeddings + weights[:, None] * (english - embeddings))
+        _, typical_cosine = self._centre_of(language)
+        words = [_vocabulary_words()[(_vocabulary(self.model) @ each).argmax()] for each in embeddings]
+        closeness = np.vecdot(embeddings, self._english(words)) / max(typical_cosine, _MIN_NEAR_COSINE)
+        weights = np.interp(closeness, _TRANSLATION_RAMP, (0, _TRANSLATION_WEIGHT))
+        for row, name in enumerate(names):
+            if weights[row] < _TRANSLATION_WEIGHT and (senses := look_up(name, language)):
+                words[row], weights[row] = senses[(self._english(senses) @ embeddings[row]).argmax()], 1
+        return words, weights
 
-    def _nearest_english(
-        self, embeddings: np.ndarray, typical_cosine: float
-    ) -> tuple[list[str], np.ndarray, np.ndarray]:
-        """The vocabulary's nearest words, their embeddings as labels, and their cosines over `typical_cosine`."""
-        words, vocabulary = _vocabulary_words(), _vocabulary(self.model)
-        nearest = [words[(vocabulary @ embedding).argmax()] for embedding in embeddings]
-        english = np.array(self._embed_in(ENGLISH, [LabelText(word) for word in nearest]))
-        return nearest, english, np.vecdot(embeddings, english) / max(typical_cosine, _MIN_NEAR_COSINE)
+    def _english(self, words: Sequence[str]) -> np.ndarray:
+        return np.array(self._embed_in(ENGLISH, [LabelText(word) for word in words]))
 
     def encode(self, texts: Sequence[str]) -> np.ndarray:
         """(texts, d) float32. Case does not count, nor does anything past the tower's context length."""

@@ -1,9 +1,11 @@
-"""The model-written word lists that a text is read with: the vocabulary, and each language's prompts and words."""
+"""The model-written word lists that a text is read with: the vocabulary, the languages, and their glossary."""
 
+import csv
 import dataclasses
 import functools
 import re
 import tomllib
+import unicodedata
 
 from laso_tf.backbones.text_models import WORDS
 from laso_tf.errors import UserError
@@ -41,6 +43,26 @@ def language_code(given: str) -> str:
         f"{given!r} is not one of the languages {', '.join(languages())}. "
         "For names in another, leave out --language, and see how they were understood."
     )
+
+
+def look_up(name: str, language: str) -> list[str]:
+    """The English senses of a name in the glossary, which has about 600 everyday things."""
+    return _glossary(language).get(_spelling(name), [])
+
+
+@functools.cache
+def _glossary(language: str) -> dict[str, list[str]]:
+    lines = WORDS.joinpath("glossary.tsv").read_text("utf-8").splitlines()
+    senses: dict[str, list[str]] = {}
+    for row in csv.DictReader(lines, delimiter="\t"):
+        for name in row[language].split(";"):
+            senses.setdefault(_spelling(name), []).append(row[ENGLISH])
+    return senses
+
+
+def _spelling(name: str) -> str:
+    """Case, hyphens and the kind of apostrophe do not count."""
+    return " ".join(re.findall(r"\w+", unicodedata.normalize("NFKC", name).casefold()))
 
 
 def listed() -> dict[str, float]:

@@ -15,14 +15,14 @@ import dataclasses
 import io
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from laso_tf.data import listing
 from laso_tf.data.readers.document import Document
 from laso_tf.data.sources import Path
 from laso_tf.errors import UserError
 from laso_tf.tagger import labels, proper_names
-from laso_tf.tagger.proper_names import Reason, Translate
+from laso_tf.tagger.proper_names import Reason
 from laso_tf.tagger.relations import SEPARATOR
 
 MAX_BYTES = 20_000_000
@@ -59,6 +59,8 @@ class KeywordList:
 
 Keywords = Path | Iterable[str | Keyword]
 """A file, its lines, or keywords that are already parsed."""
+Screen = Callable[[Sequence[str]], dict[str, Reason]]
+"""Finds the paths that cannot be learned from their names."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -93,24 +95,24 @@ class _Node:
         return self.children[key]
 
 
-def read(source: Keywords, encoding: str | None = None, translate: Translate | None = None) -> KeywordList:
+def read(source: Keywords, encoding: str | None = None, screen: Screen = proper_names.reasons) -> KeywordList:
     if isinstance(source, str | os.PathLike):
-        return parse(_text_of(os.fspath(source), encoding), os.fspath(source), translate)
+        return parse(_text_of(os.fspath(source), encoding), os.fspath(source), screen)
     given = list(source)
     if given and all(isinstance(each, Keyword) for each in given):
         return KeywordList([each for each in given if isinstance(each, Keyword)])
     if not all(isinstance(each, str) for each in given):
         raise UserError("Give keywords as the path of a file, or as a list of its lines.")
-    return parse("\n".join(str(line).rstrip("\r\n") for line in given), translate=translate)
+    return parse("\n".join(str(line).rstrip("\r\n") for line in given), screen=screen)
 
 
-def parse(text: str, source: str = "The keyword list", translate: Translate | None = None) -> KeywordList:
+def parse(text: str, source: str = "The keyword list", screen: Screen = proper_names.reasons) -> KeywordList:
     """`source` names the text in messages."""
     header = _CSV_HEADER.search(text)
     lines = list(_csv_lines(text, header[1], source) if header else _plain_lines(text))
     if not header:
         lines = _parted_at_commas(lines, source)
-    nodes, notes = _learnable(_tree(lines, source), translate)
+    nodes, notes = _learnable(_tree(lines, source), screen)
     if not nodes:
         raise UserError(
             " ".join([f"{source} has no keyword to learn.", *(notes or ["Write one on each line."])])
@@ -124,9 +126,9 @@ def parse(text: str, source: str = "The keyword list", translate: Translate | No
     return KeywordList([_keyword(node) for node in nodes], notes)
 
 
-def _learnable(nodes: Sequence[_Node], translate: Translate | None) -> tuple[list[_Node], list[str]]:
+def _learnable(nodes: Sequence[_Node], screen: Screen) -> tuple[list[_Node], list[str]]:
     """Also gives a note on those that a person might miss."""
-    reasons = proper_names.reasons((node.path for node in nodes), translate)
+    reasons = screen([node.path for node in nodes])
     reasons |= {node.path: Reason.PERSON for node in nodes if node.line and node.line.is_person}
     nodes = [node for node in nodes if not node.is_heading]
     notes = []

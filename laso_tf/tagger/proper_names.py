@@ -79,6 +79,19 @@ def _reason(path: str, is_parent: bool) -> Reason | None:
     return None
 
 
+def bare_names(paths: Sequence[str]) -> list[str]:
+    """Those that are written like a name, as `Sarah` is, and have neither a parent nor a child to tell by."""
+    parents = {path_of(path)[0] for path in paths if len(path_of(path)) > 1}
+    return [
+        path
+        for path in paths
+        if path.istitle()
+        and re.fullmatch(r"[^\W\d]+(?:[ -][^\W\d]+){0,2}", path)
+        and path_of(path)[0] not in parents
+        and not _is_common(_plain(path.casefold()))
+    ]
+
+
 def may_be_title(path: str) -> bool:
     """Whether it is written like the name of one event or site, as `Davis Cup` is, and no parent says what it is."""
     *parents, leaf = map(_plain, path_of(path))

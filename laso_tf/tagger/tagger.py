@@ -333,8 +333,13 @@ class Tagger:
         described = teaching.descriptions(name)
         listed = keyword_list.KeywordList()
         if keywords is not None:
-            translate = teaching.translator(backbone or self.backbone, language or self.language, self.store)
-            listed = keyword_list.read(keywords, reading.encoding if reading else None, translate)
+            listed = keyword_list.read(
+                keywords,
+                reading.encoding if reading else None,
+                lambda paths: teaching.screen(
+                    paths, backbone or self.backbone, language or self.language, self.store
+                ),
+            )
         table = AnnotationTable()
         if examples is not None:
             known = (*self.labels, *described, *(keyword.name for keyword in listed.keywords))

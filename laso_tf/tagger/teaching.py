@@ -18,12 +18,12 @@ from laso_tf.errors import UserError
 from laso_tf.learning.annotations import Origin
 from laso_tf.learning.sample import MAX_SAMPLE
 from laso_tf.runs.run import Run
-from laso_tf.tagger import examples, labels
+from laso_tf.tagger import examples, labels, name_likeness, proper_names
 from laso_tf.tagger.examples import AnnotationTable
 from laso_tf.tagger.fitting import key_of
 from laso_tf.tagger.labels import Annotation, Answer
 from laso_tf.tagger.migrations.file_digests import Matcher
-from laso_tf.tagger.proper_names import Translate
+from laso_tf.tagger.proper_names import Reason
 from laso_tf.tagger.record import Record
 
 SAMPLE_PER_LESSON = 800
@@ -52,10 +52,22 @@ def descriptions(names: Names) -> dict[str, str | None]:
     return dict.fromkeys(map(labels.clean_name, [names] if isinstance(names, str) else names))
 
 
-def translator(backbone: Backbone, language: str, store: FeatureStore) -> Translate | None:
+def translator(backbone: Backbone, language: str, store: FeatureStore) -> proper_names.Translate | None:
     if language == ENGLISH or not backbone.reads_text:
         return None
     return functools.partial(text.TextEncoder(backbone, store).translate, language=language)
+
+
+def screen(paths: Sequence[str], backbone: Backbone, language: str, store: FeatureStore) -> dict[str, Reason]:
+    """The keywords of a list that cannot be learned from their names: by their paths, or else by the text tower."""
+    if not backbone.reads_text:
+        return proper_names.reasons(paths)
+    translate = translator(backbone, language, store)
+    found = proper_names.reasons(paths, translate)
+    unsure = [path for path in proper_names.bare_names(paths) if path not in found]
+    if translate and unsure:
+        unsure = [path for path, word in zip(unsure, translate(unsure), strict=True) if not word]
+    return found | name_likeness.reasons(unsure, backbone, store)
 
 
 def training_images(run: Run) -> list[ImageRef]:

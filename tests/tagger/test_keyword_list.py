@@ -139,6 +139,12 @@ def test_a_translation_tells_a_common_noun_from_a_name():
     assert found == {"Orte|Rom": "place", "Personen|Rosa": "person"}
 
 
+@pytest.mark.real
+def test_a_bare_name_is_told_from_a_rare_thing():
+    tagger = Tagger().teach(keywords=["Sarah", "Zermatt", "Barn Owl", "Dog"])
+    assert tagger.labels == ["Barn Owl", "Dog"] and "Left out as people: 'Sarah'." in tagger.changes
+
+
 def test_a_csv_that_a_spreadsheet_has_added_to():
     text = f"sep=,\n{CSV_HEADER.strip().replace(',', ' , ')},Seen\nY,Y,Y,N,Food,yes\nY,Y,Y,N,\tSoup,\n"
     assert names(text) == ["Food", "Food|Soup"]

@@ -9,7 +9,6 @@ from laso_tf.backbones import text, word_lists
 from laso_tf.backbones.backbone import Backbone
 from laso_tf.backbones.text import LabelText
 from laso_tf.embeddings.store import FeatureStore
-from laso_tf.features import unit
 from tests import standin
 
 
@@ -37,14 +36,12 @@ def test_the_language_is_kept_and_can_be_undone(named, scenes):
     assert later["green"].label.text.language == "de" and "in German" in later.show()
 
 
-def test_a_word_moves_to_its_english_neighbour_and_a_phrase_does_not():
-    """The stand-in reads each word as itself in any language."""
+def test_the_glossary_translates_what_the_tower_does_not_know():
+    """The stand-in reads `dog` as itself in any language, and knows no French."""
     encoder = text.TextEncoder(Backbone(standin.NAME), FeatureStore())
-    dog, horse = encoder.embed_labels([("dog",), ("horse",)])
-    other = unit(horse - (horse @ dog) * dog)
-    embeddings = np.array([cosine * dog + np.sqrt(1 - cosine**2) * other for cosine in (0.92, 0.75)])
-    word, phrase = encoder._towards_english(embeddings, typical_cosine=1)
-    assert word @ dog > 0.99 and phrase @ dog == pytest.approx(0.75, abs=1e-4)
+    assert encoder.translate(["dog", "Micro ondes", "xq42"], "fr") == ["dog", "microwave", None]
+    french, english = encoder.embed_labels([LabelText("Cuisine|micro-ondes", language="fr"), ("microwave",)])
+    assert french @ english > 0.95
 
 
 def test_the_summary_says_how_a_name_was_understood(named):
