@@ -13,11 +13,13 @@ import numpy as np
 
 from laso_tf import progress
 from laso_tf.backbones.extractor import Extractor, Found
+from laso_tf.clips.pooling import ClipScores
 from laso_tf.data.images import BadImage
 from laso_tf.data.refs import ImageRef, file_key
 from laso_tf.embeddings.store import BYTES
 from laso_tf.engines import runtime
 from laso_tf.features import Features
+from laso_tf.learning.model import Model
 
 _VERSION = 1  # Of which frames `data.video` chooses. Raise it when that changes.
 _BATCHES_UNDER_WAY = 2
@@ -36,7 +38,7 @@ class ClipReader:
     """Memory holds a few batches of frames, whatever a clip's length. Of several machines, each reads every clip."""
 
     def __init__(self, extractor: Extractor) -> None:
-        self._extractor = Extractor(extractor.backbone, extractor.store)
+        self._extractor = extractor.shared(None)
         self._key = f"{extractor.key}-timeline{_VERSION}"
 
     def frames(self, clip: ImageRef, patches: bool = True) -> Iterator[Frames]:
@@ -45,6 +47,12 @@ class ClipReader:
         for found in self._extractor.chunks([clip.frame_at(ms) for ms in times[:-1].tolist()], patches):
             _refuse_unreadable(found)
             yield Frames(times[found.rows], times[found.rows + 1], found.features)
+
+    def scores(self, clip: ImageRef, model: Model, patches: bool = True) -> ClipScores:
+        scores = ClipScores(model)
+        for frames in self.frames(clip, patches):
+            scores.add(frames.starts, frames.ends, frames.features)
+        return scores
 
     def read_through(self, found: Found) -> Found:
         """Stores the frames of the clips among these images. One that proves damaged joins the `bad`."""

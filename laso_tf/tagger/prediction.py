@@ -284,10 +284,7 @@ class Predictor:
 
     def score_clip(self, clip: ImageRef, extractor: Extractor) -> ClipScores:
         """Over the `model`'s columns. Raises `BadImage` if the clip cannot be read."""
-        scores = ClipScores(self.model)
-        for frames in ClipReader(extractor).frames(clip, self.uses_regions):
-            scores.add(frames.starts, frames.ends, frames.features)
-        return scores
+        return ClipReader(extractor).scores(clip, self.model, self.uses_regions)
 
     def scores(self, features: Features) -> np.ndarray:
         return decisions.probabilities(self.log_odds(features))
