@@ -1,6 +1,6 @@
 """`teach --sidecars` on a library that is keyworded in part, against teaching the true keywords' names alone.
 
-    python benchmarks/own_keywords.py SETS [--develop] [--seeds 3] [--stored]
+    python benchmarks/own_keywords.py SETS [--develop] [--seeds 3]
 
 The library is `things`' training images. Look-alikes are put in shoots, each with a folder and a date. Each true
 label is given to 30% of its photos, in half of them as embedded XMP and in half as a sidecar. Whole shoots also get
@@ -10,6 +10,7 @@ labels that are not held out, on the library alone.
 
 import argparse
 import collections
+import copy
 import datetime
 import pathlib
 import tempfile
@@ -158,15 +159,10 @@ def main():
     parser.add_argument("sets")
     parser.add_argument("--develop", action="store_true")
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--stored", action="store_true", help="use only images whose features are stored")
     options = parser.parse_args()
 
     extractor = Extractor(SIGLIP)
     library = photo_sets.load(None, "things", training=True, sets=options.sets)
-    if options.stored:
-        digests = extractor.store.digests(sources.list_images(library.files))
-        stored = extractor.store.get(extractor.key, digests, ["vector"])
-        library = library.take([row for row, digest in enumerate(digests) if digest in stored])
     test = photo_sets.load(None, "things", training=False, sets=options.sets)
     vectors = unit(extractor.vectors(sources.list_images(library.files)))
     names = list(map(path_of, library.names))
@@ -197,12 +193,13 @@ def main():
             print("  others learned:", [name for name in tagger.labels if name not in true])
             learned.update(kind for kind in kinds for name in kinds[kind].split(",") if name in tagger.labels)
             taggers = {"names": laso_tf.teach(name=list(true), unlabelled=folder), "sidecars": tagger}
+            taggers["at strictness 0"] = copy.deepcopy(tagger).edit(strictness=0)
             for method, each in taggers.items():
                 results["library", method].append(
                     figures(predictions(each, files, names), library.truth, ~is_keyworded)
                 )
                 if not options.develop:
-                    results["test", method].append(
+                    results["test images", method].append(
                         figures(predictions(each, test.files, names), test.truth, True)
                     )
             if not seed:
@@ -214,11 +211,13 @@ def main():
     groups = {"other": ~is_held_out} if options.develop else {"held-out": is_held_out, "other": ~is_held_out}
     for images in dict.fromkeys(images for images, _ in results):
         for group, columns in groups.items():
-            base, ours = (np.mean(results[images, method], axis=0)[columns & is_scored] for method in taggers)
-            print(
-                f"{images}, {len(base)} {group} labels. Precision, recall, F1: names {base.mean(axis=0).round(1)}, "
-                f"sidecars {ours.mean(axis=0).round(1)}; F1 {with_interval(ours[:, 2] - base[:, 2])}"
-            )
+            means = {
+                method: np.mean(results[images, method], axis=0)[columns & is_scored] for method in taggers
+            }
+            print(f"On the {images}, {len(means['names'])} {group} labels: precision, recall, F1; gain in F1")
+            for method, each in means.items():
+                gain = with_interval(each[:, 2] - means["names"][:, 2])
+                print(f"  {method:16}{each.mean(axis=0).round(1)}; {gain}")
 
 
 if __name__ == "__main__":

@@ -31,6 +31,10 @@ from laso_tf.tagging.sidecars.keywords import Key
 if TYPE_CHECKING:
     from laso_tf.tagger.tagger import Tagger
 
+# With no negative examples the learner tags too much, and the photos that lack a keyword deserve it less often than
+# the others. On the development labels of benchmarks/own_keywords.py, F1 is highest one step above 0.
+_STRICTNESS = 1.0
+
 
 class Obstacle(enum.Enum):
     """Why a keyword is left alone, where `Reason` has no word for it."""
@@ -61,12 +65,14 @@ class Lesson:
     Attributes:
         examples: the photos that are taught, with their digests.
         photos: all that have the keyword.
+        strictness: what the tagger should start with, unless a person says.
     """
 
     keywords: list[Keyword] = dataclasses.field(default_factory=list)
     examples: dict[str, list[ImageRef]] = dataclasses.field(default_factory=dict)
     photos: dict[str, list[ImageRef]] = dataclasses.field(default_factory=dict)
     left_alone: dict[str, Reason | Obstacle] = dataclasses.field(default_factory=dict)
+    strictness: float | None = None
 
     def remember(self, tagger: "Tagger") -> None:
         """Once it is taught: notes these keywords, so that a later lesson learns only what has changed."""
@@ -141,7 +147,7 @@ def read_all(
             zip(chosen, TextEncoder(extractor.backbone, extractor.store).embed_labels(words), strict=True)
         )
 
-    lesson = Lesson()
+    lesson = Lesson(strictness=_STRICTNESS)
     for key, own in progress.bar(chosen.items(), "Trying keywords", unit="keyword"):
         examples = {row: readable[row] for row in own if row in readable}
         if examples and screen.is_learnable(usages[key].name, examples, rows[key], texts.get(key)):
