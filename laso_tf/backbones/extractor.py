@@ -118,7 +118,7 @@ class Extractor:
     ) -> Found:
         """All at once, by default without the patches. `on_progress` gets the count done so far."""
         kept, rows, bad = list[ImageRef](), list[int](), list[tuple[ImageRef, str]]()
-        features = Features.of_vectors(np.empty((0, 0), np.float32))
+        features, pieces = Features.of_vectors(np.empty((0, 0), np.float32)), dict[int, Features]()
         with progress.bar(None, f"{self.backbone.name} features", len(images), unit="image") as bar:
             for found in self.chunks(images, patches):
                 if new := found.features:
@@ -129,13 +129,15 @@ class Extractor:
                         )
                     place = slice(len(kept), len(kept) + len(new))
                     features.vectors[place], features.patches[place] = new.vectors, new.patches
+                    pieces |= {len(kept) + row: each for row, each in new.pieces.items()}
                 kept += found.images
                 rows += found.rows.tolist()
                 bad += found.bad
                 bar.update(len(found.images) + len(found.bad))
                 if on_progress:
                     on_progress(len(kept) + len(bad))
-        return Found(kept, np.array(rows, int), features.take(slice(len(kept))), bad)
+        features = dataclasses.replace(features.take(slice(len(kept))), pieces=pieces)
+        return Found(kept, np.array(rows, int), features, bad)
 
     def chunks(self, images: Sequence[ImageRef], patches: bool = True) -> Iterator[Found]:
         """The images in order, a few at a time, in bounded memory."""
@@ -174,7 +176,10 @@ class Extractor:
         """Looks the images up and starts on the missing ones. The function waits for those, and stores them."""
         digests = self.store.digests(images) if self._uses_store else [str(i.digest) for i in images]
         distinct = {d: image for d, image in zip(digests, images, strict=True) if isinstance(d, str)}
-        results: Computed = {**self.store.get(self.key, distinct, outputs)} if self._uses_store else {}
+        results: Computed = {}
+        if self._uses_store:
+            self.store.drop_squeezed(distinct)
+            results |= self.store.get(self.key, distinct, outputs)
         missing = [digest for digest in distinct if digest not in results]
 
         def begin(chosen: list[str]) -> Awaited:
@@ -195,7 +200,7 @@ class Extractor:
             if readable and self._uses_store:
                 self.store.put(self.key, readable)
             for digest, result in readable.items():
-                results[digest] = {name: np.atleast_2d(result[name]) for name in outputs}
+                results[digest] = {name: result[name] for name in outputs}
             return [
                 (image if image.digest else image.known_as(digest), results[digest])
                 if isinstance(digest, str)
@@ -206,18 +211,20 @@ class Extractor:
         return finish
 
     def _load(self, image: ImageRef) -> np.ndarray:
+        """(views, size, size, 3). Only a long image has more than one."""
+        size = self.backbone.image_size
         if image.is_clip:
-            with image_files.reading(image, self.backbone.image_size) as content:
+            with image_files.reading(image, size) as content:
                 if image.content is None:
                     self.store.refuse_changed(image)
-                return image_files.load(content, self.backbone.image_size)
+                return image_files.load(content, size)[None]
         with image_files.reading(image) as content:
             if image.digest != (digest := picture_digest(content)):
                 raise image_files.BadImage("it changed while it was in use")
             if self._view is None:
-                return image_files.load(content, self.backbone.image_size)
+                return image_files.load_views(content, size, self.backbone.reads_pieces)
             rng = np.random.default_rng([int(digest, 16), self._view])
-            return load_augmented(content, self.backbone.image_size, rng)
+            return load_augmented(content, size, rng)[None]
 
 
 def begin_together(

@@ -1,30 +1,26 @@
-"""A backbone with no text tower learns from examples alone, and never silently drops what a name gave."""
+"""A move to another backbone, when some annotated photos are outside the unlabelled folder."""
 
-import dataclasses
-
-import numpy as np
 import pytest
 
 import laso_tf
-from laso_tf.backbones.presets import PRESETS
+from laso_tf.embeddings.store import FeatureStore
+from laso_tf.tagger.fitting import key_of
 from tests import standin
 
 
-def test_a_tagger_whose_names_were_distilled_keeps_its_tags_until_it_is_moved(named, scenes, monkeypatch):
-    monkeypatch.setitem(PRESETS, "student", PRESETS[standin.NAME])
-    before = named.teach(backbone="student", unlabelled=scenes).predict_proba(scenes)
-    monkeypatch.setitem(PRESETS, "student", dataclasses.replace(PRESETS[standin.NAME], text=None))
-    lesson = {"red": standin.showing(scenes, "red")[:3]}
-    with pytest.raises(laso_tf.UserError, match="--backbone=siglip2_base_160"):
-        laso_tf.teach(lesson, output=named.path)
-    np.testing.assert_array_equal(laso_tf.load(named.path).predict_proba(scenes), before)
-
-    moved = laso_tf.teach(lesson, output=named.path, backbone=standin.NAME, unlabelled=scenes)
-    assert moved["red"].fit.quality.positives == 3 and moved["blue"].tagged_share > 0.1
-
-
-def test_a_move_that_would_lose_the_names_needs_them_ignored(named, scenes, monkeypatch):
-    monkeypatch.setitem(PRESETS, "no_text", dataclasses.replace(PRESETS[standin.NAME], text=None))
-    with pytest.raises(laso_tf.UserError, match="--names=ignore"):
-        named.teach(backbone="no_text", unlabelled=scenes)
-    assert named.teach(backbone="no_text", unlabelled=scenes, names="ignore").backbone.name == "no_text"
+@pytest.mark.parametrize("lost", ["the store", "the working folder"])
+def test_a_move_reads_annotated_photos_where_they_were(scenes, tmp_path, monkeypatch, lost):
+    monkeypatch.chdir(tmp_path)
+    examples = standin.showing(standin.scenes(tmp_path / "elsewhere", 20, seed=5), "red")
+    store, output = FeatureStore(tmp_path / "store"), tmp_path / "tagger"
+    given = {"red": [path.relative_to(tmp_path) for path in examples]}
+    laso_tf.teach(given, unlabelled=scenes, backbone=standin.NAME, output=output, store=store)
+    if lost == "the store":
+        store = FeatureStore(tmp_path / "new store")
+    else:
+        monkeypatch.chdir(scenes)
+    larger = laso_tf.Backbone(standin.NAME, image_size=32)
+    moved = laso_tf.teach(unlabelled=scenes, backbone=larger, output=output, store=store)
+    with moved.reading() as record:
+        assert len(record.annotated()) == len(examples) > 2
+        assert record.annotated() <= set(record.embedded(key_of(larger)))
