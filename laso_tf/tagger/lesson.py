@@ -67,17 +67,19 @@ class Lesson:
         extractor = Extractor(backbone, store)
         table, examples = teaching.read_examples(self.table, extractor)
         lacking, matcher, name_use, language = set[str](), None, NAME_USES[0], ENGLISH
+        names: Mapping[str, str] = {}
         if home.exists:
             with home.reading() as record:
                 name_use, language = record.name_use, record.language
                 lacking = record.annotated().difference(record.embedded(key_of(backbone)))
-                matcher = Matcher.of(record, lacking)
-        recovered, aliases = teaching.recover(lacking, matcher, collection, extractor)
+                matcher, names = Matcher.of(record, lacking), record.image_names() if lacking else {}
+        places = [*teaching.former_places(lacking, names, store), *collection]
+        recovered, aliases = teaching.recover(lacking, matcher, places, extractor)
         sample = teaching.read_sample(collection, extractor)
         texts = self._new_texts(current, self.language or language)
         if texts and backbone.reads_text and (self.name_use or name_use) != "ignore":
             TextEncoder(backbone, store).embed_labels(texts)
-        home.keep_private([*examples.images, *sample.images])
+        home.keep_private([*examples.images, *sample.images, *(image for image in recovered if image.path)])
         lesson = dataclasses.replace(self, table=table)
         return PreparedLesson(lesson, extractor, is_move, examples, sample, recovered, aliases)
 

@@ -1,6 +1,7 @@
 """The parts of a lesson: choosing a backbone, reading images, and adding annotations and unlabelled images."""
 
 import dataclasses
+import os
 import functools
 from collections.abc import Mapping, Sequence
 
@@ -117,6 +118,12 @@ def read_sample(images: Sequence[ImageRef], extractor: Extractor) -> Found:
     found = extractor.features(in_sample_order(images)[:SAMPLE_PER_LESSON])
     found.note_unreadable()
     return found
+
+
+def former_places(digests: set[str], names: Mapping[str, str], store: FeatureStore) -> list[ImageRef]:
+    """The files where these images were when they were annotated under those `names`, or last read."""
+    paths = dict.fromkeys([*(names.get(digest, "") for digest in digests), *store.last_seen(digests)])
+    return [ImageRef(path, path) for path in paths if os.path.isfile(path)]
 
 
 def recover(
