@@ -72,7 +72,7 @@ def teach(
             raise UserError(
                 "A new tagger starts from --sidecars or from --examples. Teach one after the other."
             )
-        keywords = keywords if keywords is None or isinstance(keywords, str | os.PathLike) else list(keywords)
+        keywords = list(keywords) if isinstance(keywords, Iterator) else keywords  # They are read twice.
         named = _named(name, keywords, reading) if examples is None else []
         sidecars = sources.list_images(sidecars)
         uses_names = known_classifiers and names != "ignore"

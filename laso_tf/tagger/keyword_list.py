@@ -6,6 +6,7 @@
     [Sports]            # A heading is none, and is left out of a photo's flat keywords.
         Bat
     Food|Cake           # A parent with no line of its own is no label.
+    # strictness: 1.5
 
 Lightroom's CSV has the same lines in its last column, after four of options.
 """
@@ -29,6 +30,7 @@ MAX_BYTES = 20_000_000
 _CSV_HEADER = re.compile(r'^[" ]*Include On Export[" ]*([,;\t])', re.IGNORECASE | re.MULTILINE)
 # `#sunset`, `C#` and `Track # 5` are keywords.
 _COMMENT = re.compile(r"(?:^|\t| {2})\s*#+(?:\s.*)?$|\s# (?!\d+$).+")
+_STRICTNESS = re.compile(r"^[ \t]*# +strictness *[:=] *([-+]?\d*[.,]?\d+)", re.IGNORECASE | re.MULTILINE)
 _BULLET = re.compile(r"^[-*•] +")
 _LEVELS = re.compile(r"\|| > ")
 _LEFT_OUT = {
@@ -51,13 +53,17 @@ class Keyword:
 
 @dataclasses.dataclass(frozen=True)
 class KeywordList:
-    """The keywords that are to be labels, in the list's order, and what its author should know of the reading."""
+    """The keywords that are to be labels, in the list's order, and what its author should know of the reading.
+
+    `strictness` is for a new tagger, unless the lesson gives another.
+    """
 
     keywords: Sequence[Keyword] = ()
     notes: Sequence[str] = ()
+    strictness: float | None = None
 
 
-Keywords = Path | Iterable[str | Keyword]
+Keywords = Path | KeywordList | Iterable[str | Keyword]
 """A file, its lines, or keywords that are already parsed."""
 Screen = Callable[[Sequence[str]], dict[str, Reason]]
 """Finds the paths that cannot be learned from their names."""
@@ -96,6 +102,8 @@ class _Node:
 
 
 def read(source: Keywords, encoding: str | None = None, screen: Screen = proper_names.reasons) -> KeywordList:
+    if isinstance(source, KeywordList):
+        return source
     if isinstance(source, str | os.PathLike):
         return parse(_text_of(os.fspath(source), encoding), os.fspath(source), screen)
     given = list(source)
@@ -123,7 +131,9 @@ def parse(text: str, source: str = "The keyword list", screen: Screen = proper_n
         notes.append(
             f"A line is one keyword, commas and all: {listing.some(joined, 3)}. For several, give each a line."
         )
-    return KeywordList([_keyword(node) for node in nodes], notes)
+    setting = _STRICTNESS.search(text)
+    strictness = float(setting[1].replace(",", ".")) if setting else None
+    return KeywordList([_keyword(node) for node in nodes], notes, strictness)
 
 
 def _learnable(nodes: Sequence[_Node], screen: Screen) -> tuple[list[_Node], list[str]]:

@@ -340,6 +340,8 @@ class Tagger:
                     paths, backbone or self.backbone, language or self.language, self.store
                 ),
             )
+        if strictness is None and not self.exists:
+            strictness = listed.strictness
         table = AnnotationTable()
         if examples is not None:
             known = (*self.labels, *described, *(keyword.name for keyword in listed.keywords))
