@@ -82,6 +82,7 @@ def teach(
         if new := lesson.new_labels:
             examples, keywords = new.examples, new.keywords or keywords
             reading = dataclasses.replace(reading or ReadOptions(), absent="unknown")
+            strictness = new.strictness if strictness is None else strictness
         if unlabelled is None and not tagger.exists:
             unlabelled = sidecars
     elif trust_keywords:

@@ -1,8 +1,8 @@
 """The parts of a lesson: choosing a backbone, reading images, and adding annotations and unlabelled images."""
 
 import dataclasses
-import os
 import functools
+import os
 from collections.abc import Mapping, Sequence
 
 import numpy as np
