@@ -19,6 +19,7 @@ py_library(
     srcs = glob(["laso_tf/**/*.py"]) + ["laso_tf/" + path for path in LAUNCHER_FILES if path.endswith(".py")],
     data = glob([
         "laso_tf/**/*.npy",
+        "laso_tf/**/*.npz",
         "laso_tf/**/*.txt",
         "laso_tf/**/static/*",
         "laso_tf/**/templates/*",

@@ -14,7 +14,11 @@ ABSENT_FOR_FITTING = (
     "ambulance, canoe, drum, trumpet, lemon, pineapple, waffle, lasagna, pancake, golf, volleyball, "
     "basketball, hockey, rugby, cricket, fox, moose, llama, donkey, leopard, rhinoceros, owl, peacock, "
     "flamingo, turtle, butterfly, hot air balloon, ferris wheel, roller coaster, fireworks, rainbow, castle, "
-    "mosque, swimming pool, treadmill, washing machine, piano, chess"
+    "mosque, swimming pool, treadmill, washing machine, piano, chess, orchard, swamp, quarry, prison, casino,"
+    " laboratory, factory, jungle, tundra, oasis, monastery, observatory, planetarium, spa, sauna, theatre, "
+    "opera, courtroom, mine, dam, reef, lagoon, fjord, rice field, plantation, brewery, nightclub, gym, "
+    "circus, carnival, funeral, graduation, baptism, halloween, easter, hiking, diving, yoga, pottery, "
+    "astronomy, war, flood, wildfire, anime, map, screenshot, receipt, underwater, antarctica, egypt"
 )
 ABSENT_FOR_TESTING = (
     "koala, jellyfish, scorpion, crocodile, penguin, tiger, raccoon, starfish, snake, panda, platypus, otter, "

@@ -88,9 +88,8 @@ class ZeroShotCalibration:
         per_skewness, max_skewness: a long upper tail means a rare label.
         per_breadth, broad_below: names with less specificity than that are common, and score low.
         per_peak_lead, peak_share: a name that leads by over `even_lead` on its best images scores high if it is shown.
-        per_peak_deficit, usual_peak, usual_peak_per_breadth: one that scores below the usual peak on them is
-            probably absent. This counts in proportion to the sample's variance, since in a narrow domain all
-            names score low.
+        per_peak_deficit, usual_peak: one that scores below the usual peak on them is probably absent.
+        common_lead, common_ramp: that counts fully if its mean lead is this far below that of a common name.
         usual_peak_per_log_size, usual_size: the best of fewer images score lower.
         top_share: the best images, whose mean lead decides the weight of the feedback.
         per_mean_lead, lead_images: one that leads on most images is common. The mean is of so many, at even ranks.
@@ -101,19 +100,20 @@ class ZeroShotCalibration:
     """
 
     slope: float = 6.1
-    midpoint: float = 0.16
-    per_low: float = 0.93
-    per_skewness: float = 0.11
-    per_breadth: float = -4.08
-    per_peak_lead: float = 0.51
-    per_peak_deficit: float = 1.85
-    per_mean_lead: float = -0.96
+    midpoint: float = 0.17
+    per_low: float = 0.97
+    per_skewness: float = 0.12
+    per_breadth: float = -3.09
+    per_peak_lead: float = 0.42
+    per_peak_deficit: float = 2.3
+    per_mean_lead: float = -0.9
     min_midpoint: float = 0.5
     low_quantile: float = 0.1
     max_skewness: float = 1.7
     broad_below: float = 0.03
     usual_peak: float = 1.15
-    usual_peak_per_breadth: float = -4.0
+    common_lead: float = -0.2
+    common_ramp: float = 0.2
     usual_peak_per_log_size: float = 0.1
     usual_size: int = 800
     even_lead: float = 0.03

@@ -107,22 +107,27 @@ def adapted(
 
 def midpoint(statistics: Statistics, config: ZeroShotCalibration) -> float:
     """The score at which the label is as likely as not."""
-    breadth = _breadth(statistics.specificity, config)
-    usual_peak = config.usual_peak + config.usual_peak_per_breadth * breadth
-    usual_peak += config.usual_peak_per_log_size * np.log(np.minimum(statistics.size / config.usual_size, 1))
     return (
         config.midpoint
         + config.per_low * statistics.low
         + config.per_skewness * np.minimum(statistics.skewness, config.max_skewness)
-        + config.per_breadth * breadth
+        + config.per_breadth * _breadth(statistics.specificity, config)
         + config.per_peak_lead * np.maximum(statistics.peak_lead - config.even_lead, 0)
-        + config.per_peak_deficit * statistics.variance * np.maximum(usual_peak - statistics.peak, 0)
+        + config.per_peak_deficit * _peak_deficit(statistics, config)
         + config.per_mean_lead * statistics.mean_lead
     )
 
 
 def no_sample_midpoint(specificity: float, config: ZeroShotCalibration) -> float:
     return config.no_sample_midpoint + config.no_sample_per_breadth * _breadth(specificity, config)
+
+
+def _peak_deficit(statistics: Statistics, config: ZeroShotCalibration) -> float:
+    """Evidence that the name is absent. In a narrow domain all names score low, and so do very common ones."""
+    log_size = np.log(np.minimum(statistics.size / config.usual_size, 1))
+    deficit = np.maximum(config.usual_peak + config.usual_peak_per_log_size * log_size - statistics.peak, 0)
+    rarity = np.clip((config.common_lead - statistics.mean_lead) / config.common_ramp, 0, 1)
+    return deficit * statistics.variance * rarity
 
 
 def _breadth(specificity: float, config: ZeroShotCalibration) -> float:
