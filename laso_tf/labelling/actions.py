@@ -10,8 +10,9 @@ import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from laso_tf.data.refs import ImageRef, file_key
 from laso_tf.errors import UserError
-from laso_tf.labelling import classes, selection
+from laso_tf.labelling import classes, clips, selection
 from laso_tf.labelling.checks import Checks
 from laso_tf.labelling.classes import GroupSnapshot
 from laso_tf.labelling.selection import Place, ShownAnswer
@@ -148,13 +149,20 @@ class Actions:
         return outcome
 
     def choose(
-        self, target: Target, group_key: str, choice: str, shown: Mapping[str, str | None], place: Place
+        self,
+        target: Target,
+        group_key: str,
+        choice: str,
+        shown: Mapping[str, str | None],
+        place: Place,
+        frames: Mapping[str, int | None] | None = None,
     ) -> Outcome:
         """Gives some images one class of the label's group, or `classes.NONE` or `classes.SKIP`.
 
         Args:
             group_key: the `classes.group_key` of the members on screen.
             shown: by digest, the earlier choice that the page was showing.
+            frames: by a clip's digest, the time of the frame that it was showing.
         """
         outcome = Outcome()
         with self._changing(target.label) as record:
@@ -179,7 +187,9 @@ class Actions:
             many = f" for {len(rows)} images" if len(rows) > 1 else ""
             record.begin(f"the choice of {names[choice]}{many}", target.key, on_page=True)
             held_out = snapshot.is_under_check and place != Place.QUESTION
-            self._record_choice(record, group, rows, choice, place, held_out)
+            times = {self._pool.digest(row): (frames or {}).get(self._pool.digest(row)) for row in rows}
+            images = self._pictures(record, snapshot, times)
+            self._record_choice(record, group, list(images.values()), choice, place, held_out)
             teaches = choice != classes.SKIP and not held_out
             outcome.ended_check = teaches and snapshot.is_under_check
         self._views.drop_questions(label.id, shown)
@@ -252,7 +262,7 @@ class Actions:
             if changed:
                 _undo_or_redo(record, action, label, redo)
                 self._training_images.follow(record, action, undone=not redo)
-            answers = record.answers_in(action)
+            answers = {file_key(digest): each for digest, each in record.answers_in(action).items()}
         self._worker.invalidate(label)
         self._views.ask_again(label, answers)
         return Undone(label, action.summary, changed, answers)
@@ -294,12 +304,34 @@ class Actions:
                 outcome.overruled += 1
         return accepted
 
+    def _pictures(
+        self, record: Record, snapshot: LabelSnapshot, times: Mapping[str, int | None]
+    ) -> dict[str, ImageRef]:
+        """By digest, what an answer is stored on. For a clip that is the frame shown, or one that has its answer."""
+        images = {
+            digest: clips.shown(self._pool.images[self._pool.find(digest)], ms)
+            for digest, ms in times.items()
+        }
+        if not any(image.is_clip for image in images.values()):
+            return images
+        labels = snapshot.members or [snapshot.label]
+        answered = clips.answered_frames([record.annotations(label.id, implied=False) for label in labels])
+        return images | {
+            digest: images[digest].known_as(answered[digest]) for digest in images.keys() & answered
+        }
+
     def _record_choice(
-        self, record: Record, group: GroupSnapshot, rows: list[int], choice: str, place: Place, held_out: bool
+        self,
+        record: Record,
+        group: GroupSnapshot,
+        images: list[ImageRef],
+        choice: str,
+        place: Place,
+        held_out: bool,
     ) -> None:
         """A skip is kept with the label on screen, and "none" is a no for every member."""
         members = group.member.members
-        images = [self._pool.images[row] for row in rows]
+        rows = [self._pool.find(str(image.digest)) for image in images]
         self._worker.tagger.keep_private(images)
         names = {str(image.digest): image.name for image in images}
         if choice == classes.SKIP:
@@ -323,12 +355,13 @@ class Actions:
         self, record: Record, snapshot: LabelSnapshot, answers: Mapping[str, ShownAnswer], place: Place
     ) -> bool:
         """Gives whether any of the answers teaches the label."""
-        images = {digest: self._pool.images[self._pool.find(digest)] for digest in answers}
+        images = self._pictures(record, snapshot, {digest: given.ms for digest, given in answers.items()})
         self._worker.tagger.keep_private(list(images.values()))
         groups: dict[tuple[Answer, Origin, bool], dict[str, str]] = collections.defaultdict(dict)
         for digest, given in answers.items():
-            origin, held_out = selection.classify(snapshot, digest, given, place)
-            groups[given.answer, origin, held_out][digest] = images[digest].name
+            key = str(images[digest].digest)
+            origin, held_out = selection.classify(snapshot, key, given, place)
+            groups[given.answer, origin, held_out][key] = images[digest].name
         for (answer, origin, held_out), names in groups.items():
             if place == Place.QUESTION:  # Skipping a repeated question leaves the first answer standing.
                 record.annotate(snapshot.label, names, answer, origin, held_out)

@@ -12,7 +12,7 @@ from laso_tf.backbones.word_lists import ENGLISH
 from laso_tf.data import images
 from laso_tf.data.identity import picture_digest
 from laso_tf.errors import UserError
-from laso_tf.labelling import answers_csv, fields, guard, overview, search, snapshot, writing
+from laso_tf.labelling import answers_csv, clips, fields, guard, overview, search, snapshot, writing
 from laso_tf.labelling.actions import Target
 from laso_tf.labelling.selection import Place, ShownAnswer
 from laso_tf.labelling.views import CONFUSED
@@ -129,7 +129,8 @@ def _add_views(app: flask.Flask, workspace: Workspace) -> None:
     def heat_map() -> Json:
         with worker.tagger.reading() as record:
             classifier = record.fit(snapshot.existing_label(record, fields.text("label")).id).classifier
-        found = pool.extractor.features([pool.images[pool.find(fields.text("id"))]], patches=True)
+        image = clips.shown(pool.images[pool.find(fields.text("id"))], fields.body().get("ms"))
+        found = pool.extractor.features([image], patches=True)
         heat = classifier.heat_maps(found.refuse_unreadable().features)
         return {"cells": heat[0, :, 0].astype(float).round(2).tolist()}
 
@@ -146,11 +147,12 @@ def _add_views(app: flask.Flask, workspace: Workspace) -> None:
         if expression is None and not (more or less):
             rows = search.browse(pool, fields.text("file", ""), abs(fields.value("seed", int, 0)))
             return {"rows": rows, "pool": pool.id}
-        rows, explained = search.search(pool, worker.tagger, expression, more, less)
+        matches, explained = search.search(pool, worker.tagger, expression, more, less)
         read_as = search.in_words(expression) if expression else ""
         understood = search.understood(pool, worker.tagger, name) if name else []
         return {
-            "rows": rows,
+            "rows": [match.row for match in matches],
+            "frames": {match.row: match.source.milliseconds for match in matches if match.source.is_clip},
             "pool": pool.id,
             "explained": explained,
             "read_as": read_as,
@@ -208,7 +210,9 @@ def _add_actions(app: flask.Flask, workspace: Workspace) -> None:
     @app.post("/api/choices")
     def choose() -> Json:
         place = Place(fields.choice("place", (Place.QUESTION, Place.RECENT, Place.REVIEW)))
-        outcome = actions.choose(_target(), fields.text("group"), fields.text("choice"), _choices(), place)
+        shown = _choices()
+        frames = {each["id"]: each.get("ms") for each in fields.items("images", dict)}
+        outcome = actions.choose(_target(), fields.text("group"), fields.text("choice"), shown, place, frames)
         return reply() | dataclasses.asdict(outcome)
 
     @app.post("/api/group")
@@ -287,8 +291,11 @@ def _add_files(app: flask.Flask, workspace: Workspace) -> None:
         if (row := pool.row(digest)) is None:
             raise exceptions.NotFound("The folder holds no such image.")
         try:
-            content = images.read(pool.images[row])
-            if picture_digest(content) != digest:
+            image = clips.shown(pool.images[row], flask.request.args.get("ms", type=int))
+            content = images.read(image)
+            if image.is_clip:
+                pool.extractor.store.refuse_changed(image)
+            elif picture_digest(content) != digest:
                 raise exceptions.NotFound("The file holds another image now.")
             jpeg = images.thumbnail(content, _SIDES[size])
         except images.BadImage as error:
@@ -296,6 +303,13 @@ def _add_files(app: flask.Flask, workspace: Workspace) -> None:
         return flask.Response(
             jpeg, mimetype="image/jpeg", headers={"Cache-Control": "private, max-age=86400"}
         )
+
+    @app.get("/clips/<digest>")
+    def clip(digest: str) -> flask.Response:
+        row = pool.row(digest)
+        if row is None or not (pool.images[row].is_clip and pool.verify(row)):
+            raise exceptions.NotFound("The folder holds no such video.")
+        return clips.play(pool.images[row])
 
     @app.get(f"/{answers_csv.FILE}")
     def download_answers() -> flask.Response:
@@ -331,7 +345,9 @@ def _answers() -> dict[str, ShownAnswer]:
     try:
         for each in fields.items("answers", dict):
             was = Answer(each["was"]) if each.get("was") else None
-            answers[str(each["id"])] = ShownAnswer(Answer(each["answer"]), was, each.get("tagged") is True)
+            answers[str(each["id"])] = ShownAnswer(
+                Answer(each["answer"]), was, each.get("tagged") is True, each.get("ms")
+            )
     except (KeyError, ValueError) as error:
         raise exceptions.BadRequest(
             "`answers` gives each image's `id` yes, no, skip or withdrawn."

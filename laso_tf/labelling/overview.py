@@ -1,5 +1,6 @@
 """The overview of all labels. It follows the record, and scores the pool in the background once it has been opened."""
 
+import contextlib
 import dataclasses
 import threading
 import time
@@ -7,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from laso_tf.errors import UserError
-from laso_tf.labelling import snapshot, sparse_scores
+from laso_tf.labelling import clips, snapshot, sparse_scores
 from laso_tf.labelling.answered import AnsweredRows
 from laso_tf.labelling.scores import deciding_labels, related_labels
 from laso_tf.labelling.sparse_scores import Column
@@ -249,6 +250,14 @@ class Overview:
             self._worker.fitter.backbone, fitted, novelty=settings.novelty, strictness=settings.strictness
         )
 
+    def _best_ms(self, label: Label, row: int) -> int | None:
+        if not self._pool.images[row].is_clip:
+            return None
+        with self._lock, contextlib.suppress(KeyError):  # A label may have come or gone just now.
+            fitted = related_labels(self._relations, label, lambda each: self._fitted[each.id])
+            return clips.best_ms(self._predictor(fitted), self._pool, row, label.id)
+        return None
+
     def _row(self, label: Label, summary: Summary | None) -> dict[str, Any]:
         row = {"id": label.id, "name": label.name, "accepted": label.accepted}
         if not summary:
@@ -259,7 +268,10 @@ class Overview:
 
         def cards(pictures: Pictures) -> list[dict[str, Any]]:
             shown = {"label": label.id, "tagged": bool(summary.files)}
-            return [snapshot.card(self._pool, at) | shown | {"score": score} for at, score in pictures]
+            return [
+                snapshot.card(self._pool, at, self._best_ms(label, at)) | shown | {"score": score}
+                for at, score in pictures
+            ]
 
         return row | {
             "files": round(scale * summary.files),

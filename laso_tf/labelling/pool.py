@@ -10,6 +10,7 @@ import numpy as np
 
 from laso_tf import progress
 from laso_tf.backbones.extractor import Extractor, Found
+from laso_tf.clips.reader import ClipReader
 from laso_tf.data import sources
 from laso_tf.data.refs import ImageRef
 from laso_tf.errors import UserError
@@ -78,7 +79,7 @@ class Pool:
         """The first reading. It yields after each chunk."""
         unreadable = []
         with progress.bar(None, "Reading the images", len(self.files), unit="image") as bar:
-            for found in self.extractor.chunks(teaching.in_sample_order(self.files)):
+            for found in self._chunks(teaching.in_sample_order(self.files)):
                 self._file_numbers += found.rows[self._add(found)].tolist()
                 self.files_read += len(found.images) + len(found.bad)
                 unreadable += found.bad
@@ -102,7 +103,7 @@ class Pool:
             before = self.copies[: len(self)].copy()
             digested = self._with_digests(files)
             unknown = [image for image in digested if self.row(str(image.digest)) is None]
-            for found in self.extractor.chunks([i for i in unknown if i.digest not in self._undecodable]):
+            for found in self._chunks([i for i in unknown if i.digest not in self._undecodable]):
                 self._add(found)
             renamed = self._locate(digested)
             before = np.pad(before, (0, len(self) - len(before)))
@@ -147,6 +148,10 @@ class Pool:
         """Its path below the folder, or its name in a dataset."""
         image = self.images[row]
         return image.name if image.length else image.path.removeprefix(self._prefix)
+
+    def _chunks(self, files: Sequence[ImageRef]) -> Iterator[Found]:
+        """A clip gets its row once all its frames are in the store, so that scoring it never has to decode."""
+        return map(ClipReader(self.extractor).read_through, self.extractor.chunks(files))
 
     def _add(self, found: Found) -> list[int]:
         """Gives the positions in `found` of the images that got new rows."""

@@ -14,6 +14,7 @@ import scipy.special
 
 from laso_tf.backbones.backbone import Backbone
 from laso_tf.features import Features
+from laso_tf.labelling import clips
 from laso_tf.labelling.pool import Pool
 from laso_tf.learning import decisions
 from laso_tf.learning.classifiers import EMPTY_LOGIT, Classifiers
@@ -96,6 +97,7 @@ class PoolScores:
         self.exact = np.zeros(size, bool)
         self._pool = pool
         self._predictor = predictor
+        self._best_ms: dict[int, np.ndarray] = {}  # By a clip's row, the time of each label's best frame.
         self._to_refine: np.ndarray | None = None
         self._followers: weakref.WeakSet[LabelScores] = weakref.WeakSet()
         if predictor.model.classifiers.is_empty and not predictor.model.groups:
@@ -130,6 +132,12 @@ class PoolScores:
         """(rows, labels), rounded as `laso tag` rounds them."""
         return decisions.probabilities(self.logits[:, rows].T)
 
+    def best_ms(self, row: int, column: int) -> int | None:
+        """The time of a clip's best frame for a label. A photo has none."""
+        if row in self._best_ms:
+            return int(self._best_ms[row][column])
+        return clips.best_ms(self._predictor, self._pool, row, self._predictor.ids[column])
+
     def blocks(self) -> Iterator[np.ndarray]:
         """All rows, in pieces of bounded memory."""
         step = max(_SCORES_PER_BLOCK // len(self.logits), 1)
@@ -150,7 +158,12 @@ class PoolScores:
         images = [self._pool.images[row] for row in rows]
         for found in self._pool.extractor.chunks(images, patches=self._predictor.uses_regions):
             if found.images:
-                self._put(rows[found.rows], self._predictor.log_odds(found.features).T)
+                logits = self._predictor.log_odds(found.features)
+                for at, clip in clips.scores(
+                    self._predictor.model, self._pool, found, self._predictor.uses_regions
+                ):
+                    logits[at], self._best_ms[int(rows[found.rows[at]])] = clip.log_odds, clip.best_ms
+                self._put(rows[found.rows], logits.T)
         lost = rows[~self.exact[rows]]  # They have left both the folder and the store.
         self._put(lost, EMPTY_LOGIT)
 

@@ -9,11 +9,13 @@ import numpy as np
 
 from laso_tf.backbones import text
 from laso_tf.backbones.backbone import Backbone
+from laso_tf.data.refs import file_key
 from laso_tf.errors import UserError
 from laso_tf.labelling.pool import Pool
 from laso_tf.labelling.scores import deciding_labels, related_predictor
 from laso_tf.operators import expressions
 from laso_tf.operators.expressions import Expression, Term, Words
+from laso_tf.searching.index import Match
 from laso_tf.tagger import labels as label_values
 from laso_tf.tagger.labels import Label
 from laso_tf.tagger.prediction import FittedLabel, Overrides, Predictor
@@ -69,8 +71,8 @@ def in_words(expression: Expression) -> str:
 
 def search(
     pool: Pool, tagger: Tagger, expression: Expression | None, more: Sequence[str], less: Sequence[str]
-) -> tuple[list[int], list[str]]:
-    """The best rows, without the query's own, and words for what its images hold.
+) -> tuple[list[Match], list[str]]:
+    """The best matches, without the query's own, and words for what its images hold.
 
     Words that name a label of the tagger mean that label.
     """
@@ -92,7 +94,7 @@ def search(
     gone = np.flatnonzero(pool.copies[: len(pool)] == 0).tolist()
     matches = index.search(query, SHOWN, [*query_rows.values(), *liked, *disliked, *gone])
     can_explain = index.vocabulary and (query_rows or liked)
-    return [match.row for match in matches], index.explain(query) if can_explain else []
+    return matches, index.explain(query) if can_explain else []
 
 
 def understood(pool: Pool, tagger: Tagger, name: str) -> list[str]:
@@ -126,6 +128,9 @@ def _predictor_of(record: Record, backbone: Backbone, labels: Sequence[Label]) -
 
 
 def _overrides(answers: Mapping[str, Mapping[str, bool]]) -> Overrides:
+    answers = {
+        id_: {file_key(digest): said for digest, said in each.items()} for id_, each in answers.items()
+    }
     return Overrides(answers, set[str]().union(*answers.values()))
 
 

@@ -32,6 +32,7 @@ class ShownAnswer:
     answer: Answer
     was: Answer | None = None
     was_tagged: bool = False
+    ms: int | None = None  # Of a clip's frame that was shown.
 
 
 def classify(snapshot: LabelSnapshot, digest: str, given: ShownAnswer, place: Place) -> tuple[Origin, bool]:

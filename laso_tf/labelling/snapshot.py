@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from laso_tf.errors import UserError
+from laso_tf.labelling import clips
 from laso_tf.labelling.answered import AnsweredRows
 from laso_tf.labelling.pool import Pool
 from laso_tf.labelling.worker import ScoredLabel, Worker
@@ -164,12 +165,25 @@ class LabelSnapshot:
 
     def card(self, row: int) -> dict[str, Any]:
         is_scored = row < len(self.probabilities)
-        return card(self.pool, row) | {
+        return card(self.pool, row, self._shown_ms(row)) | {
             "label": self.label.id,
             "answer": self.answers.get(row),
             "score": float(self.probabilities[row]) if is_scored else None,
             "tagged": is_scored and bool(self.tagged[row]),
         }
+
+    @functools.cached_property
+    def _answered_frames(self) -> dict[str, str]:
+        return clips.answered_frames([self.annotations])
+
+    def _shown_ms(self, row: int) -> int | None:
+        """Of a clip: the time of the frame that has its answer, or else of its best one, if the label has any."""
+        image = self.pool.images[row]
+        if image.is_clip and (digest := self._answered_frames.get(str(image.digest))):
+            return image.known_as(digest).milliseconds
+        if not (image.is_clip and self.scored) or self.is_blank:
+            return None
+        return self.scored.scores.related.best_ms(row, self.scored.scores.column)
 
     def rows(self, kind: str) -> list[int]:
         """One of `LISTS`. `unsure` is `tagged` from the other end, with the yeses last. Answers come newest first."""
@@ -246,7 +260,8 @@ def _is_under_check(label: Label, fit_key: str | None) -> bool:
     return bool(passed and own and passed.fit_key == fit_key and passed.threshold == own.value)
 
 
-def card(pool: Pool, row: int) -> dict[str, Any]:
-    """What the page is told of an image. Bytes of its name that are not UTF-8 are replaced."""
+def card(pool: Pool, row: int, ms: int | None = None) -> dict[str, Any]:
+    """What the page is told of an image. Bytes of its name that are not UTF-8 are replaced. `ms` is for a clip."""
     name = pool.name(row).encode(errors="replace").decode()
-    return {"id": pool.digest(row), "row": row, "name": name, "gone": not pool.copies[row]}
+    of_clip = {"clip": True, "ms": ms} if pool.images[row].is_clip else {}
+    return {"id": pool.digest(row), "row": row, "name": name, "gone": not pool.copies[row]} | of_clip

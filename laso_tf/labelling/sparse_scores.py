@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from laso_tf.features import Features
+from laso_tf.labelling import clips
 from laso_tf.labelling.pool import Pool
 from laso_tf.learning import decisions
 from laso_tf.learning.classifiers import Classifiers, normalised_product
@@ -71,6 +72,8 @@ def score(model: Model, pool: Pool, rows: range) -> np.ndarray:
     for found in pool.extractor.chunks(pool.images[rows.start : rows.stop]):
         if found.images:
             scores[:, found.rows] = decisions.probabilities(model.forward(found.features)[0]).T
+        for at, clip in clips.scores(model, pool, found):
+            scores[:, found.rows[at]] = decisions.probabilities(clip.log_odds)
     return scores
 
 

@@ -125,7 +125,11 @@ class TrainingImages:
     def _recover_embeddings(self) -> None:
         with self._worker.tagger.reading() as record:
             lacking = record.annotated().difference(record.embedded(key_of(self._extractor.backbone)))
-            images = [self._pool.images[row] for row in map(self._pool.row, lacking) if row is not None]
+            images = [
+                self._pool.images[row].known_as(digest)
+                for digest in lacking
+                if (row := self._pool.row(digest)) is not None
+            ]
             if not images or self._has_check_to_keep(record):
                 return
         self._store_embeddings(images, self._extractor)

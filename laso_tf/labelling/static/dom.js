@@ -1,5 +1,7 @@
 // Elements are built from text nodes and properties, so no name is ever read as markup.
 
+import { clipMark, frameQuery } from "./clip.js";
+
 export const $ = (selector) => document.querySelector(selector);
 export const all = (selector) => [...document.querySelectorAll(selector)];
 
@@ -14,8 +16,10 @@ export function element(tag, properties = {}, ...children) {
   return made;
 }
 
+export const pictureUrl = (card, size) => `/images/${size}/${card.id}${frameQuery(card)}`;
+
 export function picture(card, size = "small", loading = "eager") {
-  return element("img", { loading, src: `/images/${size}/${card.id}`, alt: card.name ?? "", draggable: false });
+  return element("img", { loading, src: pictureUrl(card, size), alt: card.name ?? "", draggable: false });
 }
 
 export const isBroken = (box) => box.querySelector("img")?.complete && !box.querySelector("img").naturalWidth;
@@ -23,12 +27,12 @@ export const isBroken = (box) => box.querySelector("img")?.complete && !box.quer
 /** Puts a picture in a frame once it can be drawn, and gives whether it is another than before. */
 export async function hang(frame, card) {
   frame.wanted = card.id;
-  if (frame.dataset.id === card.id && frame.firstChild.alt === card.name) return false;
+  if (frame.dataset.id === card.id && frame.firstChild.alt === card.name && frame.firstChild.src.endsWith(pictureUrl(card, "large"))) return false;
   const image = picture(card, "large");
   await image.decode().catch(() => tell("This file has gone or changed. Skip it."));
   if (frame.wanted !== card.id) return false;
   frame.dataset.id = card.id;
-  frame.replaceChildren(image);
+  frame.replaceChildren(image, ...clipMark(card));
   return true;
 }
 

@@ -1,5 +1,6 @@
 // A batch of questions, all no until they are picked.
 
+import { clipMark } from "./clip.js";
 import { $, all, element, isBroken, picture, single, tell } from "./dom.js";
 import { answer, forget, isBusy, page, remember } from "./page.js";
 import * as viewer from "./viewer.js";
@@ -62,7 +63,7 @@ async function show({ id, questions, undone }) {
   if (id !== label || ids(questions) !== ids(cards)) {
     const made = questions.map((card) => element("button", {
       className: "tile", title: card.name, onclick: () => pick([card], (value) => NEXT[value]), oncontextmenu: () => (enlarge(card), false),
-    }, picture(card, "medium")));
+    }, picture(card, "medium"), ...clipMark(card)));
     await Promise.allSettled(made.map((one) => one.firstChild.decode()));
     if (page.state?.questions !== questions || (isUnbidden && isTouched)) return;
     if (isUnbidden) tell("Some of these images have changed. Look at them again.");

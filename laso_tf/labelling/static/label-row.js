@@ -1,5 +1,6 @@
 // One label's row in the overview.
 
+import { clipMark } from "./clip.js";
 import { counted, element, exactPercent, picture, single } from "./dom.js";
 import { leafOf, parentsOf, understood } from "./labels.js";
 
@@ -20,7 +21,7 @@ function badge({ accepted, guarantee, concern }) {
 function pictures(cards = [], className, enlarge, offset) {
   return element("div", { className: `pictures ${className}` }, ...cards.map((card, index) => button(
     { className: `tile${card.tagged ? " tagged" : ""}`, title: card.name }, () => enlarge(offset + index),
-    picture(card), element("span", { className: "score" }, card.score.toFixed(2)),
+    picture(card), ...clipMark(card), element("span", { className: "score" }, card.score.toFixed(2)),
   )));
 }
 

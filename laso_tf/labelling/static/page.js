@@ -96,14 +96,14 @@ export const isCurrent = (card) => Boolean(page.state) && card.label === page.la
 /** `pairs` hold a card and its answer. The server leaves out any whose card is out of date. */
 export async function answer(pairs, where) {
   if (!pairs.every(([card]) => isCurrent(card))) return null;
-  const answers = pairs.map(([card, value]) => ({ id: card.id, answer: value, was: card.answer, tagged: card.tagged }));
+  const answers = pairs.map(([card, value]) => ({ id: card.id, ms: card.ms, answer: value, was: card.answer, tagged: card.tagged }));
   return noted(await act("answers", { answers, place: where }));
 }
 
 /** Gives the cards one class of `group` as it was shown: a member's id, `none` or `skip`. */
 export async function choose(cards, choice, group, where) {
   if (!cards.every(isCurrent)) return null;
-  const images = cards.map((card) => ({ id: card.id, was: card.choice }));
+  const images = cards.map((card) => ({ id: card.id, ms: card.ms, was: card.choice }));
   return noted(await act("choices", { images, choice, group: group.key, place: where }));
 }
 

@@ -11,7 +11,7 @@ const SIGNS = { "∪": "Also what this shows (|)", "∩": "Only what this shows 
 const MORE = "+", FEWER = "~";
 
 // Each term is a sign, or MORE or FEWER, and an image's id.
-let terms = [...(place.get("terms") ?? "").matchAll(/([∪∩−+~])([0-9a-f]{32})/g)].map(([, sign, id]) => ({ sign, id }));
+let terms = [...(place.get("terms") ?? "").matchAll(/([∪∩−+~])([0-9a-f]{32}(?:-clip)?)/g)].map(([, sign, id]) => ({ sign, id }));
 let seed = 0, latest = 0;
 
 const words = () => $("#words").value.trim();

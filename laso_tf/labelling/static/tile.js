@@ -1,6 +1,7 @@
 // An image with its answer, its score, and buttons to answer or enlarge it where it stands.
 
-import { disturb, element, isUnseen, picture, single } from "./dom.js";
+import { clipMark } from "./clip.js";
+import { disturb, element, isUnseen, picture, pictureUrl, single } from "./dom.js";
 import { isBusy } from "./page.js";
 
 /** What a click means: the opposite of a yes or a no, and otherwise what its list says. No score enters into it. */
@@ -26,6 +27,12 @@ export function tile(card, { click, give, enlarge, extra = [] }) {
 export function paint(made, card) {
   if (made.dataset.answer !== (card.answer ?? "") && !isBusy()) disturb(made);
   made.dataset.answer = card.answer ?? "";
+  if (card.clip && made.dataset.ms !== String(card.ms)) { // Its best frame may change with each lesson.
+    made.dataset.ms = card.ms;
+    made.querySelector("img").src = pictureUrl(card, "small");
+    made.querySelector(".clip-mark")?.remove();
+    made.append(...clipMark(card));
+  }
   made.classList.toggle("tagged", Boolean(card.tagged));
   made.classList.toggle("gone", Boolean(card.gone));
   made.querySelector(".score").textContent = card.gone ? "file has gone" : card.score?.toFixed(2) ?? "";

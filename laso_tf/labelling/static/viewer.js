@@ -1,6 +1,7 @@
 // One image enlarged, with the place where the label was found. An answer here is always of the image on show.
 
 import { post } from "./api.js";
+import { stop, togglePlaying } from "./clip.js";
 import { $, all, element, hang, isBroken } from "./dom.js";
 import { page } from "./page.js";
 
@@ -26,13 +27,15 @@ function showFacts() {
 export async function show(card, { give, step, isQuestion = false, isBlind = false } = {}) {
   if (!card) return;
   const mine = ++latest, frame = $("#viewer-frame");
-  const asked = card.label && !isBlind && post("place", { label: card.label, id: card.id });
+  const asked = card.label && !isBlind && post("place", { label: card.label, id: card.id, ms: card.ms });
   current = {};
+  stop(frame);
   await hang(frame, card);
   if (mine !== latest) return;
   current = { card: { ...card }, give, step, isQuestion, isBlind };
   frame.querySelector("canvas")?.remove();
   for (const part of all("#viewer :is([data-answer], .undo, h1)")) part.hidden = !give;
+  $("#viewer-play").hidden = !card.clip;
   showFacts();
   if (!isOpen()) $("#viewer").showModal();
   const cells = (await asked)?.cells ?? [];
@@ -82,11 +85,15 @@ const step = (by) => () => {
   current.step(by);
 };
 
+const play = () => togglePlaying($("#viewer-frame"), current.card);
+
 export const keys = {
-  y: give("yes"), n: give("no"), s: give("skip"), w: togglePlace, e: close,
+  y: give("yes"), n: give("no"), s: give("skip"), w: togglePlace, p: play, e: close,
   arrowright: step(1), arrowleft: step(-1),
 };
 
 for (const button of all("#viewer [data-answer]")) button.onclick = give(button.dataset.answer);
 $("#viewer-place").onclick = togglePlace;
+$("#viewer-play").onclick = play;
+$("#viewer").addEventListener("close", () => stop($("#viewer-frame")));
 $("#viewer-close").onclick = $("#viewer-frame").onclick = close;

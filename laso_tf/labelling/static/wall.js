@@ -55,8 +55,8 @@ export class Wall {
    * image with no answer shows (`tagged`), whatever a later refit says. `isUnbidden` spares a wall that is in use.
    * A list of confusions also has a `caption`, and the `classes` of its `group` that yes and no stand for.
    */
-  async fill({ rows, pool }, list = {}, isUnbidden = false) {
-    const mine = ++this.fills, source = { pool, label: (this.where && page.label) || "", tagged: list.tagged, firstTags: new Map() };
+  async fill({ rows, pool, frames }, list = {}, isUnbidden = false) {
+    const mine = ++this.fills, source = { pool, frames, label: (this.where && page.label) || "", tagged: list.tagged, firstTags: new Map() };
     const cards = await this.fetch(rows.slice(0, 80), source);
     if (mine !== this.fills || (isUnbidden && !this.isUntouched)) return false;
     const isSurprise = isUnbidden || pool !== this.source?.pool;
@@ -74,11 +74,12 @@ export class Wall {
   }
 
   /** Rows mean nothing to a server that has started again, which refuses them by their `pool`. */
-  async fetch(rows, { pool, label, tagged, firstTags } = this.source ?? {}) {
+  async fetch(rows, { pool, frames, label, tagged, firstTags } = this.source ?? {}) {
     const cards = rows.length && (await post("cards", { rows, pool, label }, () => {}))?.cards || [];
     for (const card of cards.filter(({ answer: given }) => given !== "yes" && given !== "no")) {
       if (!firstTags.has(card.id)) firstTags.set(card.id, tagged ?? card.tagged);
       card.tagged = firstTags.get(card.id);
+      card.ms = frames?.[card.row] ?? card.ms; // A search shows the frame of a clip that it found.
     }
     return cards;
   }
