@@ -22,6 +22,7 @@ from laso_tf.labelling.views import Views
 from laso_tf.labelling.worker import Worker
 from laso_tf.learning.annotations import Origin
 from laso_tf.tagger import editing, teaching
+from laso_tf.tagger.keyword_list import Keyword
 from laso_tf.tagger.labels import Answer, Label, LabelFit, clean_name, folded
 from laso_tf.tagger.record import Action, Record
 
@@ -79,9 +80,9 @@ class Actions:
         with self._worker.tagger.reading() as record:
             return self._worker.fitter.reads_names(record)
 
-    def add_labels(self, names: Sequence[str], key: str) -> str:
+    def add_labels(self, keywords: Sequence[Keyword], key: str) -> str:
         """Gives the id of one of them, which is an existing label's if only the case differs."""
-        if not names:
+        if not (names := [keyword.name for keyword in keywords]):
             raise UserError("Give a name for the label.")
         with self._worker.changing() as record:
             if action := record.action(key):
@@ -89,9 +90,12 @@ class Actions:
             record.begin(
                 f"adding {names[0] if len(names) == 1 else f'{len(names)} labels'}", key, on_page=True
             )
-            label = record.add_labels(names)[0]
-        self._worker.invalidate(label.id)
-        return label.id
+            labels = record.add_labels(names)
+            for label, keyword in zip(labels, keywords, strict=True):
+                if keyword.unexported:
+                    record.set_unexported(label, keyword.unexported)
+        self._worker.invalidate(labels[0].id)
+        return labels[0].id
 
     def accept(self, target: Target, accepted: bool) -> None:
         with self._changing(target.label, refit=False) as record:

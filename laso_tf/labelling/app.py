@@ -21,6 +21,7 @@ from laso_tf.learning import precision
 from laso_tf.operators.expressions import Expression
 from laso_tf.searching import queries
 from laso_tf.tagger import editing
+from laso_tf.tagger.keyword_list import Keyword
 from laso_tf.tagger.labels import Answer
 
 MAX_BODY = 100_000
@@ -172,13 +173,14 @@ def _add_actions(app: flask.Flask, workspace: Workspace) -> None:
 
     @app.post("/api/labels")
     def add_label() -> Json:
-        label = actions.add_labels([fields.text("name")], fields.text("key"))
+        label = actions.add_labels([Keyword(fields.text("name"))], fields.text("key"))
         return reply(label) | {"named": actions.reads_names()}
 
     @app.post("/api/suggested")
     def add_suggested() -> Json:
         key = fields.text("key")
-        label = actions.add_labels(fields.items("names", str, _MAX_SUGGESTED), key)
+        keywords = workspace.suggestions.named(fields.items("names", str, _MAX_SUGGESTED))
+        label = actions.add_labels(keywords, key)
         return views.labels() | {"label": label, "done": actions.is_recorded(key)}
 
     @app.post("/api/edit")

@@ -1,6 +1,5 @@
 """The overview of all labels. It follows the record, and scores the pool in the background once it has been opened."""
 
-import contextlib
 import dataclasses
 import threading
 import time
@@ -250,13 +249,16 @@ class Overview:
             self._worker.fitter.backbone, fitted, novelty=settings.novelty, strictness=settings.strictness
         )
 
-    def _best_ms(self, label: Label, row: int) -> int | None:
-        if not self._pool.images[row].is_clip:
-            return None
-        with self._lock, contextlib.suppress(KeyError):  # A label may have come or gone just now.
-            fitted = related_labels(self._relations, label, lambda each: self._fitted[each.id])
-            return clips.best_ms(self._predictor(fitted), self._pool, row, label.id)
-        return None
+    def _best_ms(self, summary: Summary, row: int) -> int | None:
+        """It is kept with the summary, since finding a clip's best frame reads all its frames' features."""
+        if self._pool.images[row].is_clip and row not in summary.best_ms:
+            label = summary.fitted.label
+            with self._lock:
+                if any(each.id not in self._fitted for each in deciding_labels(self._relations, label)):
+                    return None  # A label has come or gone just now.
+                fitted = related_labels(self._relations, label, lambda each: self._fitted[each.id])
+            summary.best_ms[row] = clips.best_ms(self._predictor(fitted), self._pool, row, label.id)
+        return summary.best_ms.get(row)
 
     def _row(self, label: Label, summary: Summary | None) -> dict[str, Any]:
         row = {"id": label.id, "name": label.name, "accepted": label.accepted}
@@ -269,7 +271,7 @@ class Overview:
         def cards(pictures: Pictures) -> list[dict[str, Any]]:
             shown = {"label": label.id, "tagged": bool(summary.files)}
             return [
-                snapshot.card(self._pool, at, self._best_ms(label, at)) | shown | {"score": score}
+                snapshot.card(self._pool, at, self._best_ms(summary, at)) | shown | {"score": score}
                 for at, score in pictures
             ]
 
@@ -298,7 +300,9 @@ def _affected(relations: Relations, ids: set[str], with_descendants: bool = True
 
 
 def _urgency(summary: Summary) -> tuple[bool, bool, float]:
-    return not summary.concern, not summary.is_blank, summary.mean_score
+    """Among labels with a concern, and then among the rest, the most tags that are expected to be wrong first."""
+    wrong_share = (1 - summary.mean_score) * summary.files / summary.done
+    return not summary.concern, not summary.is_blank, -wrong_share
 
 
 def _prevalence(summary: Summary) -> tuple[float, float]:

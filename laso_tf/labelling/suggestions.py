@@ -1,6 +1,7 @@
 """The start screen's suggestions: those of `laso suggest`, found once, when they are first asked for."""
 
 import threading
+from collections.abc import Sequence
 from typing import Any
 
 from laso_tf import blas
@@ -9,6 +10,7 @@ from laso_tf.labelling import snapshot
 from laso_tf.labelling.pool import Pool
 from laso_tf.suggesting import suggestions
 from laso_tf.tagger import teaching
+from laso_tf.tagger.keyword_list import Keyword
 
 _PICTURES = 3
 
@@ -25,6 +27,7 @@ class Suggestions:
         self._pool = pool
         self._result: dict[str, Any] | None = None
         self._sample_size = 0
+        self._keywords: dict[str, Keyword] = {}  # By name, all that have been on show.
         self._lock = threading.Lock()
 
     def view(self) -> dict[str, Any]:
@@ -39,6 +42,13 @@ class Suggestions:
                 self.thread.start()
             return (self._result or {"suggestions": []}) | {"final": is_sample_read and not is_due}
 
+    def named(self, names: Sequence[str]) -> list[Keyword]:
+        if not all(name in self._keywords for name in names):
+            raise UserError(
+                "Those suggestions are from before `laso label` was started again. Reload the page."
+            )
+        return [self._keywords[name] for name in names]
+
     def _find(self, size: int) -> None:
         result: dict[str, Any] = {"suggestions": [], "failure": "It failed: see the terminal."}
         try:
@@ -46,6 +56,7 @@ class Suggestions:
             with blas.one_thread():
                 features = self._pool.index.features(range(size))
                 found = suggestions.from_features(features, extractor.backbone, extractor.store)
+            self._keywords |= {each.name: each for each in found}
             result = {"suggestions": [self._entry(each) for each in found], "sample": size}
         except (UserError, OSError) as error:
             result["failure"] = str(error)

@@ -32,6 +32,7 @@ class Summary:
         tighter: the threshold that takes away the lowest quarter of its tags, if a threshold can.
         tightened_files: how many files that is.
         is_blank: whether neither it nor any label below it has learned anything.
+        best_ms: by row, the time of a clip's best frame. It is filled as the pictures are asked for.
     """
 
     fitted: FittedLabel
@@ -43,6 +44,7 @@ class Summary:
     least_sure: Pictures = ()
     tighter: float | None = None
     tightened_files: int = 0
+    best_ms: dict[int, int | None] = dataclasses.field(default_factory=dict)
 
     @property
     def is_settled(self) -> bool:

@@ -106,9 +106,13 @@ def test_the_suggestions_are_those_of_the_command_and_one_undo_takes_all_back(
     page = named(names=[])
     found = suggested(page)
     names = [each["name"] for each in found["suggestions"]]
-    assert found["final"] and len(names) == 3
+    expected = laso_tf.suggest(folder, backbone=standin.NAME)
+    assert found["final"] and len(names) > 1
+    assert [(each["name"], each["count"]) for each in found["suggestions"]] == [
+        (k.name, len(k.rows)) for k in expected
+    ]
     page.post("suggested", names=names, key="all")
-    assert list(page.labels()) == names
+    assert list(page.labels()) == names and laso_tf.load(path)[names[0]].label.unexported == ("Colours",)
     page.post("undo", key="all")
     assert not page.labels()
 
