@@ -15,30 +15,38 @@ from laso_tf.learning import decisions, learner, rivals, zero_shot
 from laso_tf.learning.classifiers import Classifiers
 from laso_tf.learning.sample import UnlabelledSample
 
+_HOPEFUL_PROBABILITY = 0.8  # Of a keyword's tags, before it is fitted.
+_IMAGES_AT_ONCE = 32
+
 
 @dataclasses.dataclass(frozen=True)
 class SelectionConfig:
-    """Round numbers, chosen on training images. A score is the plain zero-shot score, before any calibration.
+    """Chosen on training images. A score is the plain zero-shot score, before any calibration.
 
     Attributes:
-        min_images: a keyword tags at least so many of the sample.
-        min_score, min_commonplace_score: its mean score on them.
-        min_probability, min_upheld: the tags' mean probability, and the share of them that is upheld.
-        slack: what those bounds are multiplied by before a keyword has its rivals, which may still improve it.
+        strictness: of the tagger that the keywords are for. Thresholds for the best F1 give too many wrong tags
+            for keywords that nobody will check.
+        min_images, small_sample: a keyword tags at least so many of the sample, or one fewer of a small one.
+        min_clarity, min_commonplace_clarity, min_activity_clarity: a keyword's clarity is the mean, over its tags,
+            of the score plus `probability_weight` times the probability.
+        min_upheld: the share of its tags that is upheld.
+        clarity_slack, min_upheld_alone: looser bounds for a keyword that has no rivals yet, which may still improve it.
         look_alike_cosine: between the texts of two keywords that may be taken for each other.
         max_kind_share: a kind that scores lower than its parent tags at most this share of as many images.
         duplicate_cosine, duplicate_overlap: two keywords are one if their texts have this cosine, and their images
             this intersection over union.
     """
 
-    strictness: float = 0
-    first_upheld: float = 0.3
+    strictness: float = 1.5
     min_images: int = 3
-    min_score: float = 0.95
-    min_commonplace_score: float = 0.65
-    min_probability: float = 0.42
-    min_upheld: float = 0.7
-    slack: float = 0.85
+    small_sample: int = 200
+    probability_weight: float = 0.25
+    min_clarity: float = 1.22
+    min_commonplace_clarity: float = 0.86
+    min_activity_clarity: float = 1.3
+    min_upheld: float = 0.65
+    clarity_slack: float = 0.05
+    min_upheld_alone: float = 0.4
     look_alike_cosine: float = 0.45
     max_kind_share: float = 0.3
     duplicate_cosine: float = 0.7
@@ -110,9 +118,10 @@ class _Judge:
         texts = self._texts = candidates.texts
         self._region_weight = sample.config.zero_shot.region_weight
         self._scores = sample.features.vectors @ texts.T
+        self._subjects = self._scores.argmax(axis=1)
         self._best_regions = np.empty(self._scores.shape, int)
-        for start in range(0, len(sample), 32):
-            rows = slice(start, start + 32)
+        for start in range(0, len(sample), _IMAGES_AT_ONCE):
+            rows = slice(start, start + _IMAGES_AT_ONCE)
             regions = np.tensordot(sample.features.patches[rows], texts.T, 1)
             self._best_regions[rows] = regions.argmax(axis=1)
             self._scores[rows] += self._region_weight * regions.max(axis=1)
@@ -121,13 +130,20 @@ class _Judge:
         for keyword, ancestors in enumerate(candidates.ancestors):
             self._is_kin[keyword, ancestors] = self._is_kin[ancestors, keyword] = True
         self._cosines = texts @ texts.T
-        self._min_scores = np.where(candidates.is_commonplace, config.min_commonplace_score, config.min_score)
+        self._min_images = config.min_images - (len(sample) < config.small_sample)
+        self._min_clarity = np.select(
+            [candidates.is_commonplace, candidates.is_activity],
+            [config.min_commonplace_clarity, config.min_activity_clarity],
+            config.min_clarity,
+        )
 
     def short_list(self) -> list[int]:
-        """The keywords that are clear on their few best images. Fitting all others would take much longer."""
-        best = np.argsort(-self._scores, axis=0)[: self._config.min_images]
-        is_clear = np.take_along_axis(self._scores, best, axis=0).mean(axis=0) >= self._min_scores
-        return [k for k in np.flatnonzero(is_clear).tolist() if self._upheld_share(k, best[:, k]) > 0]
+        """The keywords that could pass on their few best images. Fitting all others would take much longer."""
+        best = np.argsort(-self._scores, axis=0)[: self._min_images]
+        peaks = np.take_along_axis(self._scores, best, axis=0).mean(axis=0)
+        clarities = peaks + self._config.probability_weight * _HOPEFUL_PROBABILITY
+        clear = np.flatnonzero(clarities >= self._min_clarity).tolist()
+        return [k for k in clear if self._upheld_share(k, best[:, k]) >= self._config.min_upheld_alone]
 
     def fit(self, keywords: list[int], with_rivals: bool) -> dict[int, _Tags]:
         """As a tagger of these keywords would, from their names."""
@@ -154,25 +170,19 @@ class _Judge:
 
     def is_promising(self, keyword: int, alone: dict[int, _Tags]) -> bool:
         """A parent is no rival of its kinds, so `Pony` may be put on every horse. That is ruled out here."""
-        rows = alone[keyword].rows
-        if not self.is_good(keyword, alone[keyword], self._config.slack):
+        config, rows = self._config, alone[keyword].rows
+        if not self._passes(keyword, alone[keyword], config.min_upheld_alone, config.clarity_slack):
             return False
         for parent in self._candidates.ancestors[keyword][-1:]:
-            if parent in alone and len(rows) > self._config.max_kind_share * len(alone[parent].rows):
-                return self._winning_share(keyword, rows, [parent]) >= 0.5
+            if parent in alone and len(rows) > config.max_kind_share * len(alone[parent].rows):
+                return bool(self._wins(keyword, rows, [parent]).mean() >= 0.5)
         return True
 
-    def is_good(self, keyword: int, tags: _Tags, slack: float = 1) -> bool:
-        return bool(
-            len(tags.rows) >= self._config.min_images
-            and self._mean_score(keyword, tags) >= slack * self._min_scores[keyword]
-            and tags.probabilities.mean() >= slack * self._config.min_probability
-            and self._upheld_share(keyword, tags.rows)
-            >= (self._config.min_upheld if slack == 1 else self._config.first_upheld)
-        )
+    def is_good(self, keyword: int, tags: _Tags) -> bool:
+        return self._passes(keyword, tags, self._config.min_upheld, clarity_slack=0)
 
     def without_duplicates(self, keywords: list[int], tags: dict[int, _Tags]) -> list[int]:
-        """A thing is kept before an activity, and otherwise the keyword that scores higher."""
+        """A thing is kept before an activity, and otherwise the clearer keyword."""
 
         def are_duplicates(a: int, b: int) -> bool:
             if self._is_kin[a, b] or self._cosines[a, b] < self._config.duplicate_cosine:
@@ -182,7 +192,7 @@ class _Judge:
 
         kept: list[int] = []
         for k in sorted(
-            keywords, key=lambda k: (self._candidates.is_activity[k], -self._mean_score(k, tags[k]))
+            keywords, key=lambda k: (self._candidates.is_activity[k], -self._clarity(k, tags[k]))
         ):
             if not any(are_duplicates(k, other) for other in kept):
                 kept.append(k)
@@ -197,18 +207,31 @@ class _Judge:
         rows = np.argsort(-logits)[: decisions.decide(probabilities, threshold).sum()]
         return _Tags(rows, probabilities[rows])
 
-    def _mean_score(self, keyword: int, tags: _Tags) -> float:
-        return float(self._scores[tags.rows, keyword].mean())
+    def _passes(self, keyword: int, tags: _Tags, min_upheld: float, clarity_slack: float) -> bool:
+        return bool(
+            len(tags.rows) >= self._min_images
+            and self._clarity(keyword, tags) + clarity_slack >= self._min_clarity[keyword]
+            and self._upheld_share(keyword, tags.rows) >= min_upheld
+        )
+
+    def _clarity(self, keyword: int, tags: _Tags) -> float:
+        scores = self._scores[tags.rows, keyword]
+        return float(np.mean(scores + self._config.probability_weight * tags.probabilities))
 
     def _upheld_share(self, keyword: int, rows: np.ndarray) -> float:
         is_look_alike = (self._cosines[keyword] > self._config.look_alike_cosine) & ~self._is_kin[keyword]
         if not self._candidates.is_activity[keyword]:
             is_look_alike &= ~self._candidates.is_activity
-        return self._winning_share(keyword, rows, np.flatnonzero(is_look_alike).tolist())
+        is_upheld = self._wins(keyword, rows, np.flatnonzero(is_look_alike).tolist())
+        # Part of a melon looks like a lemon, so a kind also loses an image whose subject is another kind.
+        for parent in self._candidates.ancestors[keyword][-1:]:
+            subjects = self._subjects[rows]
+            is_upheld &= self._is_kin[keyword, subjects] | ~self._is_kin[parent, subjects]
+        return float(is_upheld.mean())
 
-    def _winning_share(self, keyword: int, rows: np.ndarray, others: list[int]) -> float:
-        """Of these images, the share on which the keyword outscores all the others at its own best region."""
+    def _wins(self, keyword: int, rows: np.ndarray, others: list[int]) -> np.ndarray:
+        """For each of these images, whether the keyword outscores all the others at its own best region."""
         features = self._sample.features
         regions = features.patches[rows, self._best_regions[rows, keyword]]
         other_scores = (features.vectors[rows] + self._region_weight * regions) @ self._texts[others].T
-        return float(np.mean(self._scores[rows, keyword] > other_scores.max(axis=1, initial=0)))
+        return self._scores[rows, keyword] > other_scores.max(axis=1, initial=0)

@@ -19,8 +19,12 @@ from laso_tf.features import Features
 from laso_tf.learning.sample import MIN_SAMPLE, UnlabelledSample
 from laso_tf.suggesting import selection, taxonomy
 from laso_tf.tagger import teaching
-from laso_tf.tagger.keyword_list import Keyword
-from laso_tf.tagger.relations import SEPARATOR
+from laso_tf.tagger.keyword_list import Keyword, KeywordList
+from laso_tf.tagger.relations import SEPARATOR, path_of
+
+_CONFIG = selection.SelectionConfig()
+STRICTNESS = _CONFIG.strictness
+"""The suggestions, and their counts, are for a tagger of this strictness."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,9 +34,9 @@ class Suggestion(Keyword):
     rows: tuple[int, ...] = dataclasses.field(default=(), repr=False)
 
 
-@dataclasses.dataclass(frozen=True)
-class Suggestions:
-    """`teach` takes it, or a list of some of its items, as `keywords`. As a string it is a keyword file.
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Suggestions(KeywordList):
+    """`teach` takes it as `keywords`. As a string it is a keyword file.
 
     Attributes:
         sample, total: the images that were looked at, and the number of files that they were drawn from.
@@ -48,6 +52,18 @@ class Suggestions:
     def __len__(self) -> int:
         return len(self.keywords)
 
+    def without(self, *names: str) -> "Suggestions":
+        """Less the keywords that have one of these names at any level, as in `without("Clothing", "Dog")`."""
+        levels = [set(path_of(keyword.name)) for keyword in self]
+        if unknown := [name for name in names if not any(set(path_of(name)) <= own for own in levels)]:
+            raise UserError(f"{unknown[0]!r} is not among the suggestions.")
+        kept = [
+            keyword
+            for keyword, own in zip(self, levels, strict=True)
+            if not any(set(path_of(name)) <= own for name in names)
+        ]
+        return dataclasses.replace(self, keywords=kept)
+
     def images(self, keyword: Suggestion) -> list[ImageRef]:
         """Those of the sample that it would tag, the clearest first."""
         return [self.sample[row] for row in keyword.rows]
@@ -58,6 +74,7 @@ class Suggestions:
         lines = [
             f"# Each number is how many images would get the keyword, of {len(self.sample):,}{drawn}.",
             "# Delete or add lines, then give this file to `laso teach --keywords`. [Headings] are no tags.",
+            f"# strictness: {self.strictness:g}  (0 gives more tags, and more wrong ones)",
         ]
         for heading, keywords in itertools.groupby(self, lambda keyword: keyword.name.split(SEPARATOR)[0]):
             counts = {each.name.removeprefix(heading + SEPARATOR): len(each.rows) for each in keywords}
@@ -89,7 +106,7 @@ def suggest(
     keywords = from_features(found.features, backbone, extractor.store)
     if not keywords:
         progress.note("No keyword fits these images well. Teach your own, with `laso teach --examples`.")
-    return Suggestions(keywords, found.images, len(listed))
+    return Suggestions(keywords=keywords, strictness=STRICTNESS, sample=found.images, total=len(listed))
 
 
 def from_features(
@@ -115,7 +132,7 @@ def from_features(
         is_activity=np.array([path[0] in taxonomy.ACTIVITIES for path in paths]),
     )
     sample = UnlabelledSample.normalising(features, backbone.preset.learner)
-    tagged = selection.select(described, sample, vocabulary_embeddings(backbone), selection.SelectionConfig())
+    tagged = selection.select(described, sample, vocabulary_embeddings(backbone), _CONFIG)
     under: dict[tuple[str, ...], set[int]] = {}
     for keyword, rows in tagged.items():
         for level in _levels(paths[keyword]):
