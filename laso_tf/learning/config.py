@@ -87,6 +87,7 @@ class ZeroShotCalibration:
         per_low, low_quantile: a low quantile of the scores is the level of images without the label.
         per_skewness, max_skewness: a long upper tail means a rare label.
         per_breadth, broad_below: names with less specificity than that are common, and score low.
+        vague_cosine, known_cosine: between these cosines with its nearest word, a name comes to count as broad.
         per_peak_lead, peak_share: a name that leads by over `even_lead` on its best images scores high if it is shown.
         per_peak_deficit, usual_peak: one that scores below the usual peak on them is probably absent.
         common_lead, common_ramp: that counts fully if its mean lead is this far below that of a common name.
@@ -116,6 +117,8 @@ class ZeroShotCalibration:
     common_ramp: float = 0.2
     usual_peak_per_log_size: float = 0.1
     usual_size: int = 800
+    vague_cosine: float = 0.36
+    known_cosine: float = 0.42
     even_lead: float = 0.03
     peak_share: float = 0.005
     top_share: float = 0.03

@@ -135,7 +135,12 @@ def _breadth(specificity: float, config: ZeroShotCalibration) -> float:
 
 
 def _specificity(text: np.ndarray, vocabulary: np.ndarray | None, config: ZeroShotCalibration) -> float:
-    return config.broad_below if vocabulary is None else float((vocabulary @ text).mean())
+    """A vague name, such as `idea`, has as low a mean cosine as a broad one, but lies near no word at all."""
+    if vocabulary is None:
+        return config.broad_below
+    cosines = vocabulary @ text
+    bounds = config.vague_cosine, config.known_cosine
+    return float(np.interp(cosines.max(), bounds, (config.broad_below, cosines.mean())))
 
 
 def _contrasted(text: np.ndarray, rivals: np.ndarray | None, config: LearnerConfig) -> Classifiers:

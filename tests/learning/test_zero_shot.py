@@ -91,11 +91,12 @@ def test_feedback_is_left_out_where_the_name_is_not_found():
 
 
 def test_a_broad_name_needs_a_lower_score():
-    def logit(specificity):
-        classifier = zero_shot.classifier(THING, None, CONFIG, near(THING, specificity)[None])
-        return classifier.bias[0]
+    def logit(specificity, nearest=0.6):
+        vocabulary = np.array([near(THING, nearest), near(THING, 2 * specificity - nearest)])
+        return zero_shot.classifier(THING, None, CONFIG, vocabulary).bias[0]
 
     assert logit(-0.02) > logit(0.05) + 1
+    assert logit(-0.02, nearest=0.2) == logit(0.05)  # It is vague, and not broad.
     assert logit(0.05) == logit(0.1) == zero_shot.classifier(THING, None, CONFIG).bias[0]
 
 
