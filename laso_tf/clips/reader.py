@@ -2,16 +2,17 @@
 
 import collections
 import contextlib
+import contextvars
 import dataclasses
 import itertools
 import json
 import os
-from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 
 import numpy as np
 
-from laso_tf import progress
+from laso_tf import cpus, progress
 from laso_tf.backbones.extractor import Extractor, Found
 from laso_tf.clips.pooling import ClipScores
 from laso_tf.data.images import BadImage
@@ -23,6 +24,7 @@ from laso_tf.learning.model import Model
 
 _VERSION = 1  # Of which frames `data.video` chooses. Raise it when that changes.
 _BATCHES_UNDER_WAY = 2
+_CPUS_PER_CLIP = 4
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,6 +42,7 @@ class ClipReader:
     def __init__(self, extractor: Extractor) -> None:
         self._extractor = extractor.shared(None)
         self._key = f"{extractor.key}-timeline{_VERSION}"
+        self._is_abandoned = False
 
     def frames(self, clip: ImageRef, patches: bool = True) -> Iterator[Frames]:
         """The frames that were sampled and had changed, in order. Raises `BadImage` if the clip cannot be read."""
@@ -56,13 +59,9 @@ class ClipReader:
 
     def read_through(self, found: Found) -> Found:
         """Stores the frames of the clips among these images. One that proves damaged joins the `bad`."""
-        faults = {}
-        positions = [position for position, image in enumerate(found.images) if image.is_clip]
-        for position in progress.bar(positions, "Reading videos", unit="video", leave=False):
-            try:
-                self._timeline(found.images[position])
-            except BadImage as error:
-                faults[position] = str(error)
+        clips = {image.digest: image for image in found.images if image.is_clip}
+        causes = self._read_all(clips) if clips else {}
+        faults = {at: causes[image.digest] for at, image in enumerate(found.images) if image.digest in causes}
         if not faults:
             return found
         kept = np.array([position for position in range(len(found.images)) if position not in faults], int)
@@ -77,6 +76,27 @@ class ClipReader:
             [bad[row] for row in sorted(bad)],
             found.start,
         )
+
+    def _read_all(self, clips: Mapping[str | None, ImageRef]) -> dict[str | None, str]:
+        """Gives why some cannot be read. Several go at once, so that a short one's start leaves no core idle."""
+        causes = {}
+        with ThreadPoolExecutor(max(cpus.count() // _CPUS_PER_CLIP, 2)) as threads:
+            try:
+                futures = {
+                    digest: threads.submit(contextvars.copy_context().run, self._timeline, clip)
+                    for digest, clip in clips.items()
+                }
+                for digest in progress.bar(futures, "Reading videos", unit="video", leave=False):
+                    try:
+                        futures[digest].result()
+                    except BadImage as error:
+                        causes[digest] = str(error)
+            except BaseException:  # Such as Ctrl-C, which must not wait for a long clip's end.
+                self._is_abandoned = True
+                threads.shutdown(cancel_futures=True)
+                self._is_abandoned = False
+                raise
+        return causes
 
     def _timeline(self, clip: ImageRef) -> list[int]:
         """The frames' times, and then the clip's end. Damage is stored too, so that it is found only once."""
@@ -106,6 +126,8 @@ class ClipReader:
 
         def on_progress(ms: int, stated_ms: int) -> None:
             nonlocal end
+            if self._is_abandoned:
+                raise CancelledError
             end, bar.total = ms, stated_ms // 1000
             bar.update(ms // 1000 - bar.n)
 

@@ -273,7 +273,7 @@ class Predictor:
         """A row for every image, in order and in bounded memory."""
         with progress.bar(None, "Tagging", len(images), unit="image", disable=not show_progress) as bar:
             for found in extractor.chunks(images, patches=self.uses_regions):
-                for tags in self._rows(found, extractor):
+                for tags in self._rows(ClipReader(extractor).read_through(found), extractor):
                     yield tags
                     bar.update()
 

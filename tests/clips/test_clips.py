@@ -1,6 +1,9 @@
 import csv
 import json
 import shutil
+import signal
+import threading
+import time
 import tracemalloc
 
 import av
@@ -12,6 +15,7 @@ from laso_tf.backbones.extractor import Extractor
 from laso_tf.data import sources
 from laso_tf.data.options import ReadOptions
 from laso_tf.data.video import clip as clips
+from laso_tf.data.video import sampling
 from laso_tf.embeddings.store import FeatureStore
 from laso_tf.tagger.tagger import Tagger
 from laso_tf.tagging.job import Job
@@ -129,11 +133,30 @@ def test_a_clip_that_is_replaced_while_in_use_is_not_stored_as_the_old_one(named
     assert sorted(next(laso_tf.tag(named, path)).labels) == ["blue", "green"]
 
 
+def test_an_interruption_stops_a_clip_that_is_being_read_and_leaves_it_to_be_read_again(
+    named, folder, monkeypatch
+):
+    path = videos.write(folder / "b.mov", (videos.scene("red", seed=seed) for seed in range(200)), 1)
+    seen, has_changed = [], sampling.ChangeDetector.has_changed
+
+    def slowly(detector, image):
+        seen.append(image)
+        if len(seen) == 2:
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        time.sleep(0.05)
+        return has_changed(detector, image)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(sampling.ChangeDetector, "has_changed", slowly)
+        list(laso_tf.tag(named, path))
+    assert len(seen) < 100 and next(laso_tf.tag(named, path)).times == {"red": [(0, 200)]}
+
+
 def test_search_finds_a_clip_once_at_its_best_frame_with_the_probability_of_tag(named, folder, scenes):
     matches = laso_tf.search("{blue}", folder, tagger=named)
     assert [(match.row, match.time) for match in matches[:1]] == [(1, 8.0)] and len(matches) == 3
     assert matches[0].probability == list(laso_tf.tag(named, folder))[1].scores["blue"]
-    assert laso_tf.search("{red} - {blue}", folder, tagger=named)[0].time == 2.0
+    assert laso_tf.search("{red} - {blue}", folder / "b.mov", tagger=named)[0].time == 2.0
     (best,) = laso_tf.search(videos.scene("red", "blue", seed=3), folder, top=1, tagger=named)
     assert (best.row, best.time) == (1, 8.0)
     printed = laso(
