@@ -218,12 +218,15 @@ def _change_of_sense(leaf: np.ndarray, in_context: np.ndarray, model: TextModel)
 
 
 def nearest_words(backbone: Backbone, embedding: np.ndarray, text: LabelText, count: int = 2) -> list[str]:
-    """How a label's text was understood: the English words that lie nearest, other than an English name itself."""
+    """How a label's text was understood: the English words that lie nearest.
+
+    An English name that is among them says nothing of its sense, so it does not go into the `count`.
+    """
     cosines = vocabulary_embeddings(backbone) @ embedding
     itself = _levels(text.name)[-1].lower() if text.language == ENGLISH else ""
     best = sorted(np.argpartition(-cosines, count)[: count + 1], key=lambda row: -cosines[row])
     words = [_vocabulary_words()[row] for row in best if cosines[row] >= _MIN_NEAR_COSINE]
-    return [word for word in words if word != itself][:count]
+    return words if itself in words else words[:count]
 
 
 def vocabulary_embeddings(backbone: Backbone) -> np.ndarray:

@@ -49,7 +49,7 @@ def test_the_summary_says_how_a_name_was_understood(named):
     assert "dog" not in named["Rex"].fit.nearest_words
     assert "understood as" in named.edit("Rex", describe="dog").changes[0]
     assert "dog" in laso_tf.load(named.path)["Rex"].fit.nearest_words and "understood as" in named.show()
-    assert "red" not in named["red"].fit.nearest_words
+    assert named["red"].fit.nearest_words[0] == "red"
 
 
 @pytest.mark.real
