@@ -20,6 +20,7 @@ RESIDUAL = "residual"
 _CHECKSUM = "crc32c"
 _CONVERTER_TOOL = "openvino.tools.ovc"
 _import_lock = threading.Lock()
+_cores: dict[int, Any] = {}  # By process, since a forked one can neither use nor free its parent's.
 
 
 def import_openvino() -> Any:
@@ -35,6 +36,19 @@ def import_openvino() -> Any:
             finally:
                 del sys.modules[_CONVERTER_TOOL]
         return importlib.import_module("openvino")
+
+
+def core() -> Any:
+    """The process's one `openvino.Core`, which is never freed.
+
+    A core gives the thread that first uses it a stack for signals. If another thread frees the core, that stack is
+    unmapped while still in force, and the next SIGTERM or Ctrl+C is a segmentation fault.
+    """
+    ov = import_openvino()
+    with _import_lock:
+        if os.getpid() not in _cores:
+            _cores[os.getpid()] = ov.Core()
+        return _cores[os.getpid()]
 
 
 def _converter_tool(name: str) -> Any:
@@ -124,7 +138,7 @@ def write_whole(network: Any, blank: np.ndarray, folder: str) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         path = pathlib.Path(scratch, "graph.pb")
         path.write_bytes(graph.SerializeToString())
-        model = with_constants(ov.Core().read_model(path), weights)
+        model = with_constants(core().read_model(path), weights)
     names = dict(zip((t.name for t in function.outputs), sorted(function.structured_outputs), strict=True))
     for port in model.outputs:
         port.get_tensor().set_names({names[name] for name in port.names if name in names})

@@ -41,7 +41,7 @@ class OpenVinoEngine:
             "ENABLE_HYPER_THREADING": not wide,
             "ENABLE_CPU_PINNING": False,
         }
-        compiled = converter.import_openvino().Core().compile_model(model, "CPU", settings)
+        compiled = converter.core().compile_model(model, "CPU", settings)
         self.batch_size: int = compiled.input().shape[0]
         self._idle: queue.SimpleQueue[Any] = queue.SimpleQueue()
         for _ in range(cpus.count() + 1):
@@ -66,7 +66,9 @@ def _prepare_bindings() -> None:
     """OpenVINO's bindings can deadlock when two threads make the process's first call at once."""
     ov = converter.import_openvino()
     nothing = ov.opset13.parameter([1], np.float32)
-    ov.Core().compile_model(ov.Model([ov.opset13.relu(nothing)], [nothing]), "CPU")(np.zeros(1, np.float32))
+    converter.core().compile_model(ov.Model([ov.opset13.relu(nothing)], [nothing]), "CPU")(
+        np.zeros(1, np.float32)
+    )
 
 
 class OnnxEngine:

@@ -118,7 +118,7 @@ def load(engine: str, backbone: Network, cache_folder: str) -> Engine:
         if not has_bfloat16():  # With AVX2 alone, OpenVINO's 8-bit products are half as fast.
             return AdaptiveEngine.on_onnx_runtime(in_eight_bits(backbone, cache_folder, for_openvino=False))
         path = in_eight_bits(backbone, cache_folder, for_openvino=True)
-        return AdaptiveEngine.on_openvino(converter.import_openvino().Core().read_model(path))
+        return AdaptiveEngine.on_openvino(converter.core().read_model(path))
     if tower := backbone.tower():
         from laso_tf.engines.towers import TowerGraph
 
@@ -142,8 +142,7 @@ def run_batch(engine: Engine, batch: Sequence[Item], load: Callable[[Item], np.n
     loaded = {}
     for position, item in enumerate(batch):
         try:
-            pixels = load(item)
-            loaded[position] = pixels.reshape(-1, *pixels.shape[-3:])
+            loaded[position] = load(item)
         except (BadImage, OSError) as error:
             results[position] = str(error)
     if not loaded:
@@ -186,7 +185,7 @@ def has_gpu() -> bool:
 def has_bfloat16() -> bool:
     """Whether OpenVINO uses it on this CPU. Every CPU that has it has VNNI too."""
     ov = converter.import_openvino()
-    return bool(ov.Core().get_property("CPU", "INFERENCE_PRECISION_HINT") == ov.Type.bf16)
+    return bool(converter.core().get_property("CPU", "INFERENCE_PRECISION_HINT") == ov.Type.bf16)
 
 
 class TensorFlowEngine:

@@ -47,7 +47,7 @@ class TowerGraph:
 
     def for_openvino(self, outputs: Mapping[str, str] | None = None) -> Any:
         """OpenVINO's model, with the tower's outputs or with these tensors. It shares the weights' memory."""
-        model = converter.import_openvino().Core().read_model(self.graph.finished(outputs or self.outputs))
+        model = converter.core().read_model(self.graph.finished(outputs or self.outputs))
         return converter.with_constants(model, self.graph.weights)
 
     def save(self, path: str) -> None:

@@ -88,7 +88,7 @@ class Versions:
 
     @contextlib.contextmanager
     def watched(self) -> Iterator[None]:
-        """Refreshes in a thread, and ends it. OpenVINO crashes at exit if a thread that compiled a model still runs."""
+        """Refreshes in a thread until the block ends."""
         stopping = threading.Event()
 
         def watch() -> None:

@@ -62,7 +62,7 @@ def test_a_towers_graph_computes_what_its_keras_model_does(is_text, monkeypatch)
     else:
         model, tower, inputs = Small().build(), Small().tower(), PIXELS[:2, 0]
     graph = towers.TowerGraph(tower, inputs[0]).for_openvino()
-    core = converter.import_openvino().Core()
+    core = converter.core()
     outputs = core.compile_model(graph, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})(inputs)
     for name, expected in model(inputs.astype(np.float32)).items():
         np.testing.assert_allclose(outputs[name], expected, atol=1e-5)
