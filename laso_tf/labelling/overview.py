@@ -217,7 +217,7 @@ class Overview:
         return True
 
     def _summarise(self, id_: str) -> None:
-        """Of the label and its group. While their scores are being begun anew, the old summaries stay."""
+        """Of the label and its group. Until they are fitted and scored anew, any old summaries stay."""
         with self._lock:
             relations = self._relations
             if not (label := relations.by_id.get(id_)):
@@ -225,7 +225,8 @@ class Overview:
             ids = [each.id for each in relations.group_of(label) or [label]]
             self._due.difference_update(ids)
             deciding = {each.id: self._columns.get(each.id) for each in deciding_labels(relations, label)}
-            if not all(column and column.done for column in deciding.values()):
+            is_scored = all(column and column.done for column in deciding.values())
+            if not (is_scored and self._fitted[id_].fit.key):
                 return
             predictor = self._predictor(related_labels(relations, label, lambda each: self._fitted[each.id]))
             unscored = Column(None, 1, len(self._pool))

@@ -16,6 +16,7 @@ from playwright.sync_api import expect
 from werkzeug.serving import make_server
 
 import laso_tf
+from laso_tf.suggesting import taxonomy
 from laso_tf.tagger import checks
 from tests import standin
 from tests.examples import command
@@ -663,3 +664,32 @@ def test_a_group_is_answered_by_class_and_its_confusions_are_reviewed(
     page.refitted()
     expect(page.tile("#review-wall", kept.stem)).to_have_attribute("data-answer", "no")
     assert tags(kept.name) == ["blue"]
+
+
+def test_suggestions_and_the_overview_by_keyboard(named, served, window, monkeypatch):
+    monkeypatch.setattr(taxonomy, "keywords", lambda: ["Colours|Blue", "Colours|Green"])
+    page = named(names=[])
+    tab = window(served(page))
+    expect(tab.find(".suggestion")).to_have_count(2)
+    tab.look()
+    tab.press("ArrowDown", "Enter")
+    expect(tab.find(".suggestion[aria-pressed=true]")).to_have_count(1)
+    tab.go("a", "overview")
+    expect(tab.find(".label-row .least-sure:has(img)")).to_have_count(2)
+    expect(tab.find("#counting")).to_be_empty()
+    tab.look()
+
+    tab.press("ArrowDown")
+    row = tab.find("#" + tab.find(".label-row.cursor").get_attribute("id"))
+    before = row.locator(".reach").inner_text()
+    tab.press("t")
+    expect(row.locator(".reach")).not_to_have_text(before)
+    tab.press("a", "d")
+    expect(row.locator(".accept")).to_have_attribute("aria-pressed", "true")
+    assert len(page.labels()) == 1
+    tab.press("u", "u", "u")
+    expect(row.locator(".reach")).to_have_text(before)
+    expect(tab.find(".dropped, .accept[aria-pressed=true]")).to_have_count(0)
+    name = row.locator(".name").inner_text()
+    tab.go("Enter", "review")
+    tab.says("#edit", f"Colours › {name}")

@@ -39,8 +39,8 @@ function actions(row, { accept, tighten, drop, restore }) {
 export function labelRow(row, handlers) {
   const name = button({ className: "link name", disabled: Boolean(row.dropped), title: `Review ${row.name} (Enter)` }, handlers.review, leafOf(row.name));
   const about = element("div", { className: "about" },
-    element("span", { className: "quiet parents" }, parentsOf(row.name)),
-    element("p", {}, name, element("span", { className: "quiet understood", ...understood(row.understood) })),
+    element("span", { className: "quiet parents" }, parentsOf(row.name)), name,
+    element("span", { className: "quiet", ...understood(row.understood) }),
     element("p", { className: "quiet" }, element("span", { className: "reach" }, reach(row)), badge(row)));
   return element("div", { className: `label-row${row.dropped ? " dropped" : ""}`, id: `label-${row.id}`, role: "option", ariaLabel: `${row.name}, ${reach(row)}` },
     about,

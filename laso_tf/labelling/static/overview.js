@@ -15,15 +15,16 @@ const LISTS = {
   accepted: { hint: "Those that you have accepted, or whose check holds.", ifEmpty: "You have accepted none yet." },
   absent: { hint: "These tag nothing here. They stay for later photos, unless you drop them.", ifEmpty: "Every label tags something." },
 };
-const SPARE_ROWS = 2;
+const SPARE_ROWS = 2, POINTING_MS = 3000;
 const box = $("#label-rows"), sheet = box.firstElementChild;
 const rows = new Map(), drawn = new Map(), dropKeys = new Map(); // By label id.
 let kind = Object.hasOwn(LISTS, place.get("labels")) ? place.get("labels") : null;
 let listed = [], ids = []; // All of the list, and those that the filter lets through.
-let cursor = -1, scrolled = 0, latest = 0, changes = 0, isLoading = false;
+let cursor = -1, scrolled = 0, latest = 0, changes = 0, isLoading = false, wanted = kind, pointedAt = -Infinity;
 
 const height = () => parseFloat(getComputedStyle(box).getPropertyValue("--row-height"));
-const isUntouched = () => cursor < 0 && !box.scrollTop && !box.querySelector(".label-row:hover");
+/** A pointer that merely rests here must not hold the list in the order of its first, partial counts. */
+const isUntouched = () => cursor < 0 && !box.scrollTop && !viewer.isOpen() && performance.now() - pointedAt > POINTING_MS;
 
 function inSight() {
   const first = Math.max(0, Math.floor(box.scrollTop / height()) - SPARE_ROWS);
@@ -31,10 +32,10 @@ function inSight() {
 }
 
 /** A label that the server no longer has keeps its place, as dropped. */
-async function load(wanted, changed) {
-  const before = changes, found = await post("summaries", { labels: wanted, changed }, () => {});
+async function load(some, changed) {
+  const before = changes, found = await post("summaries", { labels: some, changed }, () => {});
   if (!found || before !== changes) return Boolean(found);
-  for (const id of wanted) rows.set(id, found.rows.find((row) => row.id === id) ?? { id, name: rows.get(id)?.name ?? "", dropped: true });
+  for (const id of some) rows.set(id, found.rows.find((row) => row.id === id) ?? { id, name: rows.get(id)?.name ?? "", dropped: true });
   return true;
 }
 
@@ -68,24 +69,25 @@ function showProgress({ counts, concerns, counted: share, exact }) {
   $("#counting").textContent = exact ? "" : share < 1 ? `Counting: ${percent(share)}` : "Counting…";
 }
 
-/** Gives whether it showed the list. The first is of those still to look at, if there are any. */
-async function sort(list = kind, isUnbidden = false) {
+/** The first list is of those still to look at, if there are any. */
+async function sort(list = wanted, isUnbidden = false) {
+  wanted = list;
+  isUnbidden &&= list === kind;
   const mine = ++latest, found = await post("overview", { list: list ?? "open" }, () => {});
-  if (!found || mine !== latest) return false;
+  if (!found || mine !== latest) return;
   if (!list && !found.ids.length && found.exact) return sort("found", isUnbidden);
   showProgress(found);
   const isSame = JSON.stringify(found.ids) === JSON.stringify(listed);
   $("#label-resort").classList.toggle("unseen", isSame || !isUnbidden || isUntouched());
-  if (isUnbidden && !isUntouched()) return false;
+  if (isUnbidden && !isUntouched()) return;
   const shown = list ?? "open";
-  if (list || found.ids.length) place.set({ labels: kind = shown });
+  if (list || found.ids.length) place.set({ labels: wanted = kind = shown });
   for (const button of all("#label-lists button")) button.ariaCurrent = button.dataset.list === shown;
   $("#label-hint").title = $("#label-hint").textContent = LISTS[shown].hint;
   box.lastElementChild.textContent = found.ids.length ? "" : found.exact ? LISTS[shown].ifEmpty : "Counting the labels' tags…";
   if (isUnbidden && !isSame && listed.length) disturb(box);
   listed = found.ids;
   filter();
-  return true;
 }
 
 function filter() {
@@ -183,12 +185,13 @@ function move(by) {
 
 const moving = (by) => Object.assign(() => move(by()), { repeats: true });
 const screen = () => Math.max(1, Math.floor(box.clientHeight / height()));
-const turn = (by) => sort(Object.keys(LISTS).at((Object.keys(LISTS).indexOf(kind ?? "open") + by) % Object.keys(LISTS).length));
+const turn = (by) => sort(Object.keys(LISTS).at((Object.keys(LISTS).indexOf(wanted ?? "open") + by) % Object.keys(LISTS).length));
 
 box.onscroll = () => {
   if (box.clientHeight) scrolled = box.scrollTop;
   draw();
 };
+box.onpointermove = ({ movementX, movementY }) => { if (movementX || movementY) pointedAt = performance.now(); };
 new ResizeObserver(() => box.clientHeight && draw()).observe(box);
 $("#filter").addEventListener("input", filter);
 $("#label-resort").onclick = () => sort();
@@ -201,7 +204,7 @@ export default {
   reveal,
   async show(_, isEntering) {
     const isReturn = isEntering && (cursor >= 0 || scrolled > 0);
-    await sort(kind, !isEntering || isReturn);
+    await sort(wanted, !isEntering || isReturn);
     await update(isReturn ? ids[cursor] : undefined);
   },
   open() {

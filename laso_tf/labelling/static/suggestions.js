@@ -2,6 +2,7 @@
 
 import { get, pause } from "./api.js";
 import { $, all, counted, disturb, element, isUnseen, number, picture, single, tell } from "./dom.js";
+import { levelsOf } from "./label-tree.js";
 import * as labels from "./labels.js";
 import { act, page, whileBusy } from "./page.js";
 
@@ -25,7 +26,7 @@ function choose(name) {
   whileBusy(() => add([name]));
 }
 
-export async function addAll() {
+async function addAll() {
   const names = $("#suggestions").hidden ? [] : remaining();
   if (!names.length || isUnseen(box) || !(await add(names))) return;
   await page.open("overview");
@@ -39,7 +40,7 @@ function card({ name, count, cards }) {
   const pictures = cards.map((each) => Object.assign(picture(each, "small", "lazy"), { alt: "" }));
   return element("button", { className: "suggestion", value: name, tabIndex: -1, onclick: single(() => choose(name)) },
     element("span", { className: "collage" }, ...pictures), element("b", {}, labels.leafOf(name)),
-    element("span", { className: "quiet" }, labels.parentsOf(name)), element("span", { className: "quiet" }, images));
+    element("span", { className: "quiet" }, levelsOf(name).at(-2) ?? ""), element("span", { className: "quiet" }, images));
 }
 
 function draw() {
