@@ -80,8 +80,11 @@ class Actions:
         with self._worker.tagger.reading() as record:
             return self._worker.fitter.reads_names(record)
 
-    def add_labels(self, keywords: Sequence[Keyword], key: str) -> str:
-        """Gives the id of one of them, which is an existing label's if only the case differs."""
+    def add_labels(self, keywords: Sequence[Keyword], key: str, strictness: float | None = None) -> str:
+        """Gives the id of one of them, which is an existing label's if only the case differs.
+
+        `strictness` is set only if they are the tagger's first labels, since it would change the others' tags.
+        """
         if not (names := [keyword.name for keyword in keywords]):
             raise UserError("Give a name for the label.")
         with self._worker.changing() as record:
@@ -90,6 +93,8 @@ class Actions:
             record.begin(
                 f"adding {names[0] if len(names) == 1 else f'{len(names)} labels'}", key, on_page=True
             )
+            if strictness is not None and not record.labels():
+                record.set_strictness(strictness)
             labels = record.add_labels(names)
             for label, keyword in zip(labels, keywords, strict=True):
                 if keyword.unexported:

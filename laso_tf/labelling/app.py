@@ -20,6 +20,7 @@ from laso_tf.labelling.workspace import Workspace
 from laso_tf.learning import precision
 from laso_tf.operators.expressions import Expression
 from laso_tf.searching import queries
+from laso_tf.suggesting.suggestions import STRICTNESS
 from laso_tf.tagger import editing
 from laso_tf.tagger.keyword_list import Keyword
 from laso_tf.tagger.labels import Answer
@@ -180,7 +181,7 @@ def _add_actions(app: flask.Flask, workspace: Workspace) -> None:
     def add_suggested() -> Json:
         key = fields.text("key")
         keywords = workspace.suggestions.named(fields.items("names", str, _MAX_SUGGESTED))
-        label = actions.add_labels(keywords, key)
+        label = actions.add_labels(keywords, key, STRICTNESS)
         return views.labels() | {"label": label, "done": actions.is_recorded(key)}
 
     @app.post("/api/edit")

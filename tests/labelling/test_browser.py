@@ -668,6 +668,7 @@ def test_a_group_is_answered_by_class_and_its_confusions_are_reviewed(
 
 def test_suggestions_and_the_overview_by_keyboard(named, served, window, monkeypatch):
     monkeypatch.setattr(taxonomy, "keywords", lambda: ["Colours|Blue", "Colours|Green"])
+    monkeypatch.setattr(taxonomy, "commonplace", taxonomy.keywords)  # The stand-in scores low.
     page = named(names=[])
     tab = window(served(page))
     expect(tab.find(".suggestion")).to_have_count(2)

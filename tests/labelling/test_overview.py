@@ -8,6 +8,7 @@ import laso_tf
 from laso_tf.backbones.text import TextEncoder
 from laso_tf.labelling import sparse_scores
 from laso_tf.suggesting import taxonomy
+from laso_tf.suggesting.suggestions import STRICTNESS
 from tests import standin
 
 TREE = ["warm", "warm|red", "warm|yellow", "cool|blue", "green"]
@@ -103,6 +104,7 @@ def test_the_suggestions_are_those_of_the_command_and_one_undo_takes_all_back(
     named, folder, path, monkeypatch
 ):
     monkeypatch.setattr(taxonomy, "keywords", lambda: ["Colours|Red", "Colours|Blue", "Colours|Green"])
+    monkeypatch.setattr(taxonomy, "commonplace", taxonomy.keywords)  # The stand-in scores low.
     page = named(names=[])
     found = suggested(page)
     names = [each["name"] for each in found["suggestions"]]
@@ -113,8 +115,9 @@ def test_the_suggestions_are_those_of_the_command_and_one_undo_takes_all_back(
     ]
     page.post("suggested", names=names, key="all")
     assert list(page.labels()) == names and laso_tf.load(path)[names[0]].label.unexported == ("Colours",)
+    assert laso_tf.load(path).predictor.strictness == STRICTNESS
     page.post("undo", key="all")
-    assert not page.labels()
+    assert not page.labels() and laso_tf.load(path).predictor.strictness == 0
 
     page.post("undo", key="all", redo=True)
     page.answer({next(iter(page.ids)): "yes"}, label=min(page.labels().values()))
