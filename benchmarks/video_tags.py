@@ -18,7 +18,6 @@ from laso_tf.backbones.extractor import Extractor
 from laso_tf.clips.pooling import ClipScores
 from laso_tf.clips.reader import ClipReader
 from laso_tf.data import sources
-from laso_tf.features import Features
 from laso_tf.learning import decisions
 from laso_tf.runs.results import Estimate
 
@@ -28,34 +27,29 @@ SCENES, SCENE_SECONDS = 30, 30
 CLIPS = 300
 
 
-def filmed(path, photos, seconds, extractor):
-    """For each photo, the features of the frames that laso reads of it, in a video that wanders over each in turn."""
+def filmed(path, photos, seconds, predictor):
+    """For each photo, the log-odds of the frames that laso reads of it, in a video that wanders over each in turn."""
     rng = np.random.default_rng(0)
     if not path.exists():
         views = (
             view for photo in photos for view in films.wander(photo, RATE * seconds, SIZE, rng, speed=0.6)
         )
         films.write(path, views, RATE, SIZE, preset="veryfast", g=str(RATE), sc_threshold="0")
+    extractor = Extractor(predictor.backbone)
     (clip,) = extractor.features(sources.list_images(path)).images
     parts = list(ClipReader(extractor).frames(clip))
-    features = joined([part.features for part in parts])
+    log_odds = np.concatenate([predictor.log_odds(part.features) for part in parts])
     shown = np.concatenate([part.starts for part in parts]) // (1000 * seconds)
-    return [features.take(shown == number) for number in range(len(photos))]
-
-
-def joined(parts):
-    return Features(
-        *(np.concatenate([getattr(part, name) for part in parts]) for name in ("vectors", "patches"))
-    )
+    return [log_odds[shown == number] for number in range(len(photos))]
 
 
 def tags(model, shots):
     """Of the clip of these shots: by laso's rule, where any frame has the label, and by the frames' mean score."""
-    features = joined(shots)
-    starts = 1000 * np.arange(len(features))
+    log_odds = np.concatenate(shots)
+    starts = 1000 * np.arange(len(log_odds))
     clip = ClipScores(model)
-    clip.add(starts, starts + 1000, features)
-    scores = decisions.probabilities(model.forward(features)[0])
+    clip.add_scored(starts, starts + 1000, log_odds, np.zeros(len(starts), bool))
+    scores = decisions.probabilities(log_odds)
     by_mean = model.decide(scores.mean(axis=0, keepdims=True))[0]
     return clip.decide(np.full(len(by_mean), -1)), model.decide(scores).any(axis=0), by_mean
 
@@ -93,37 +87,32 @@ def taught(arguments, name, **options):
 
 def free_labels(arguments, work):
     predictor, photos = taught(arguments, "things")
-    extractor, rng = Extractor(predictor.backbone), np.random.default_rng(0)
-    shots = filmed(work / "shots.mp4", photos.files[:SHOTS], SHOT_SECONDS, extractor)
-    one_frame = [([shot.take(slice(1))], truth) for shot, truth in zip(shots, photos.truth, strict=False)]
+    rng = np.random.default_rng(0)
+    shots = filmed(work / "shots.mp4", photos.files[:SHOTS], SHOT_SECONDS, predictor)
+    one_frame = [([shot[:1]], truth) for shot, truth in zip(shots, photos.truth, strict=False)]
     report("one frame", predictor.model, one_frame)
     for count in 5, 30, 150:
-        chosen = [rng.choice(SHOTS, count, replace=False) for _ in range(CLIPS // (1 + count // 50))]
+        chosen = [rng.choice(SHOTS, count, replace=False) for _ in range(CLIPS)]
         clips = [([shots[row] for row in rows], photos.truth[rows].any(axis=0)) for rows in chosen]
         report(f"{count} scenes, {count * SHOT_SECONDS} s", predictor.model, clips)
-    scenes = filmed(work / "scenes.mp4", photos.files[:SCENES], SCENE_SECONDS, extractor)
+    scenes = filmed(work / "scenes.mp4", photos.files[:SCENES], SCENE_SECONDS, predictor)
     for seconds in 1, SCENE_SECONDS:
-        clips = [
-            ([scene.take(slice(seconds))], truth) for scene, truth in zip(scenes, photos.truth, strict=False)
-        ]
+        clips = [([scene[:seconds]], truth) for scene, truth in zip(scenes, photos.truth, strict=False)]
         report(f"one scene, {seconds} s", predictor.model, clips)
 
 
 def group(arguments):
     """Each second is another photo of the product, so no video is needed."""
     predictor, photos = taught(arguments, "groceries", one_of="product")
-    features = (
-        Extractor(predictor.backbone).features(sources.list_images(photos.files), patches=True).features
-    )
+    chunks = Extractor(predictor.backbone).chunks(sources.list_images(photos.files))
+    log_odds = np.concatenate([predictor.log_odds(found.features) for found in chunks])
     rng, classes = np.random.default_rng(0), np.flatnonzero(photos.truth.any(axis=0))
     for products, seconds in (1, 1), (1, 10), (1, 60), (2, 10):
         clips = []
         for _ in range(CLIPS):
             chosen = rng.choice(classes, products, replace=False)
             rows = [rng.choice(np.flatnonzero(photos.truth[:, each]), seconds) for each in chosen]
-            clips.append(
-                ([features.take(each) for each in rows], photos.truth[np.concatenate(rows)].any(axis=0))
-            )
+            clips.append(([log_odds[each] for each in rows], photos.truth[np.concatenate(rows)].any(axis=0)))
         report(f"{products} of a group, {seconds} s each", predictor.model, clips)
 
 

@@ -67,6 +67,12 @@ class ClipScores:
     def add(self, starts: np.ndarray, ends: np.ndarray, features: Features) -> None:
         with blas.one_thread():
             log_odds, unfamiliar = self._without_hierarchy.forward(features)
+        self.add_scored(starts, ends, log_odds, unfamiliar)
+
+    def add_scored(
+        self, starts: np.ndarray, ends: np.ndarray, log_odds: np.ndarray, unfamiliar: np.ndarray
+    ) -> None:
+        """With what the model gives for the frames without its hierarchy."""
         lengths = ends - starts
         self._ms += lengths.sum()
         self._unfamiliar_ms += lengths[unfamiliar].sum()

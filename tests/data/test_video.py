@@ -65,10 +65,18 @@ def test_every_second_is_sampled_and_each_frame_is_the_one_of_its_time(tmp_path,
     with clips.opened(str(path)) as clip:
         numbers = {ms: number_in(frame.to_image()) for ms, frame in sampling.samples(clip)}
     assert all(number == ms / 40 for ms, number in numbers.items())
-    assert min(numbers) == 0 and max(np.diff([*numbers, 8000])) <= 1250 and len(numbers) <= 9
+    assert min(numbers) == 0 and max(np.diff([*numbers, 7960])) <= 1250 and len(numbers) <= 9
     whole = ref(path)
     assert {ms: number_in(picture(whole.frame_at(ms))) for ms in numbers} == numbers
     assert 75 <= number_in(picture(whole)) <= 101
+
+
+@pytest.mark.parametrize("rate", [fractions.Fraction(1, 5), 1, 2, 4])
+def test_a_clip_of_few_frames_a_second_is_sampled_as_densely(tmp_path, rate):
+    path = videos.write(tmp_path / "a.mp4", counting(21), rate, **{"x264-params": "b-adapt=0:scenecut=0"})
+    numbers = {ms: number_in(images.decode(file)) for ms, file in changed(path).items()}
+    assert all(number == ms / 1000 * rate for ms, number in numbers.items())
+    assert 0 < min(np.diff(list(numbers))) and max(np.diff(list(numbers))) <= max(1500, 1000 / rate)
 
 
 def test_with_a_keyframe_every_second_only_those_are_decoded(tmp_path, monkeypatch):

@@ -91,9 +91,8 @@ class Clip:
         if self.has_index and ms > 0:
             # An index may go by decoding times, and so give a keyframe that is shown too late.
             for margin in (0, _REORDERING_MS):
-                self.container.seek(
-                    self._start + int(max(ms - margin, 0) / self._tick_ms), stream=self.stream
-                )
+                ticks = self._start + int(max(ms - margin, 0) / self._tick_ms)
+                self.container.seek(ticks, stream=self.stream)
                 packets = self.packets()
                 held = list(itertools.islice(packets, 1))
                 if held and (held[0].pts or 0) <= ms:
@@ -113,6 +112,8 @@ class Clip:
         has_keyframe, shift, ms = False, 0, 0
         for packet in self.container.demux():
             stamp = packet.dts if packet.pts is None else packet.pts
+            if stamp is None and not packet.size:
+                return  # PyAV's closing packets begin. It fails on those of a stream that appeared late.
             if packet.stream_index != self.stream.index:
                 end = ((stamp or 0) + (packet.duration or 0)) * float(packet.time_base or 0)
                 self.sound_end_ms = max(self.sound_end_ms, round(1000 * end))

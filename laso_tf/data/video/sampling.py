@@ -1,5 +1,6 @@
 """Which frames of a clip are looked at, and decoding no more than those need."""
 
+import bisect
 import collections
 import dataclasses
 import itertools
@@ -21,7 +22,9 @@ CHANGE = 10.0  # The mean difference, of 255, in one cell of the grid that makes
 _CELLS, _CELL_SIDE = 14, 4
 _FIELD_MS = 25  # An interlaced frame has the time of its first field.
 _LATE_MS = 500
+_FILLED_GAP_MS = 700
 _FEW_PACKETS = 4
+_MOST_B_FRAMES = 16
 _MOST_HELD = 10_000  # Packets. Only a clock that stands still gives so many in a second.
 _PROGRESSIVE = (0, 1)  # FFmpeg's field orders "unknown" and "progressive".
 
@@ -57,7 +60,7 @@ def samples(clip: Clip) -> Iterator[tuple[int, av.VideoFrame]]:
         if run.restarts:
             yield from matched(clip.decode(None))
         wanted += 1
-        due.append(run.ms)
+        bisect.insort(due, run.ms)
         for packet in run.packets:
             clip.decoder.skip_frame = "DEFAULT" if packet is run.packets[-1] else "NONREF"
             yield from matched(clip.decode(packet))
@@ -69,37 +72,44 @@ def samples(clip: Clip) -> Iterator[tuple[int, av.VideoFrame]]:
 def _runs(packets: Iterable[av.Packet], may_skip: bool) -> Iterator[_Run]:
     """Leaves out the packets between a sample and the next keyframe, which nothing later refers to.
 
-    A sample is a frame that is shown after all that were decoded before it, so it needs no later packet.
+    A sample is a frame that is shown after all that were decoded before it, so it needs no later packet. Where
+    those lie far apart, as at few frames a second, the B-frames between them fill the gap.
     """
     held: list[av.Packet] = []
     chosen = 0  # How many of `held` lead to the next sample, once that is known.
     restarts = False
-    sampled, latest = -math.inf, -1
+    recent = collections.deque([-math.inf], _MOST_B_FRAMES + 2)  # The times of the last samples.
+    latest = keyframe_ms = -1
 
     def run() -> _Run:
-        nonlocal held, chosen, restarts, sampled
+        nonlocal held, chosen, restarts
         made = _Run(held[:chosen], restarts)
-        held, chosen, restarts, sampled = held[chosen:], 0, False, made.ms
+        held, chosen, restarts = held[chosen:], 0, False
+        recent.append(made.ms)
         return made
 
     for packet in packets:
         ms = packet.pts or 0
-        if chosen and ms > sampled + LONGEST_GAP_MS:
+        if chosen and ms > max(recent) + LONGEST_GAP_MS:
             yield run()
-        if packet.is_keyframe and may_skip:
-            held, chosen, restarts = [], 0, restarts or bool(held)
+        sampled = max(recent)
+        if packet.is_keyframe:
+            keyframe_ms = ms
+            if may_skip:
+                held, chosen, restarts = [], 0, restarts or bool(held)
         held.append(packet)
-        if ms > latest and not packet.is_discard:  # An edit list discards frames that were trimmed away.
-            latest = ms
-            if not chosen and ms >= sampled + SHORTEST_GAP_MS:
-                chosen = len(held)
-                if packet.is_keyframe:
-                    yield run()
         if len(held) > _MOST_HELD:
             raise BadImage("a damaged video (its frames have no proper times)")
-    if chosen and (
-        chosen <= _FEW_PACKETS or latest > sampled + LONGEST_GAP_MS
-    ):  # Else the end is near enough.
+        if packet.is_discard:  # An edit list discards the frames that were trimmed away.
+            continue
+        is_next = ms > latest and ms >= sampled + SHORTEST_GAP_MS
+        fills_gap = keyframe_ms < ms < sampled and min(abs(ms - each) for each in recent) >= _FILLED_GAP_MS
+        latest = max(latest, ms)
+        if not chosen and (is_next or fills_gap):
+            chosen = len(held)
+            if packet.is_keyframe or fills_gap or ms > sampled + LONGEST_GAP_MS:
+                yield run()
+    if 0 < chosen <= _FEW_PACKETS:  # Otherwise the last sample is near enough to the end.
         yield run()
 
 
