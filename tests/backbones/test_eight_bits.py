@@ -11,8 +11,9 @@ import numpy as np
 import pytest
 
 from laso_tf import UserError
-from laso_tf.backbones import text
+from laso_tf.backbones import preparation, text
 from laso_tf.backbones.backbone import Backbone
+from laso_tf.embeddings.store import FeatureStore
 from laso_tf.engines import converter, runtime
 from laso_tf.networks import siglip, siglip_weights
 
@@ -100,6 +101,15 @@ def test_a_cpu_that_is_capped_below_vnni_does_not_get_the_weights_that_need_it()
     program = "from laso_tf.engines import runtime; raise SystemExit(runtime.has_bfloat16())"
     environment = os.environ | {"OV_CPU_MAX_ISA": "AVX2"}
     assert subprocess.run([sys.executable, "-c", program], env=environment).returncode == 0
+
+
+def test_what_was_prepared_loads_on_either_kind_of_cpu_without_the_weights(tmp_path, monkeypatch):
+    folder = str(tmp_path)
+    preparation.prepare_network(Small(), FeatureStore(folder, engine="int8"))
+    monkeypatch.setattr(Small, "tower", None)
+    for bfloat16 in False, True:
+        monkeypatch.setattr(runtime, "has_bfloat16", lambda bfloat16=bfloat16: bfloat16)
+        assert runtime.load("int8", Small(), folder)(PIXELS[0])["patches"].shape == (1, 4, 128)
 
 
 def test_a_damaged_graph_is_made_again(folder, capsys):
