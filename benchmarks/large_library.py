@@ -3,7 +3,7 @@
     python benchmarks/large_library.py [--photos 100000] [--keywords 3000]
 
 The photos are tiny, and the backbone is the tests' stand-in. Each keyword is a colour and a made-up word, which is
-on photos of that colour, so most can be learned. Their counts follow Zipf's law.
+on photos of that colour, so many can be learned. Their counts follow Zipf's law.
 """
 
 import argparse

@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 # With no negative examples the learner tags too much, and the photos that lack a keyword deserve it less often than
 # the others. On the development labels of benchmarks/own_keywords.py, F1 is highest one step above 0.
 _STRICTNESS = 1.0
+_CURE = "To learn one all the same, teach with --sidecars and its --name."
 
 
 class Obstacle(enum.Enum):
@@ -93,14 +94,15 @@ class Lesson:
         for name, examples in self.examples.items() if dry_run else ():
             lines.append(f"  {name}: {len(examples):,} of its {len(self.photos[name]):,} photo(s)")
         if self.left_alone:
-            lines.append(f"Left {len(self.left_alone):,} alone:")
-            for reason, title in _TITLES.items():
-                if names := [repr(name) for name, own in self.left_alone.items() if own == reason]:
-                    lines.append(f"  {title}: {listing.some(names, len(names) if dry_run else 5)}")
-            lines.append(
-                "To learn one all the same, teach again with --sidecars and its --name."
-                + ("" if dry_run else " --dry_run, with a new --output, lists all.")
-            )
+            lines += [f"Left {len(self.left_alone):,} alone:", *self.list_left_alone(is_whole=dry_run)]
+            lines.append(_CURE if dry_run else f"{_CURE} --dry_run, with a new --output, lists all.")
+        return lines
+
+    def list_left_alone(self, is_whole: bool = False) -> list[str]:
+        lines = []
+        for reason, title in _TITLES.items():
+            if names := [repr(name) for name, own in self.left_alone.items() if own == reason]:
+                lines.append(f"  {title}: {listing.some(names, len(names) if is_whole else 5)}")
         return lines
 
 
@@ -160,9 +162,8 @@ def read_all(
     lesson.keywords.sort(key=lambda keyword: keywords.key(keyword.name))
     lesson.left_alone = {usage.name: left_alone[key] for key, usage in usages.items() if key in left_alone}
     if not lesson.examples:
-        raise UserError(
-            "\n".join(["None of the keywords can be learned from the pictures.", *lesson.report()[1:]])
-        )
+        lines = ["None of the keywords can be learned from the pictures:", *lesson.list_left_alone(), _CURE]
+        raise UserError("\n".join(lines))
     return lesson
 
 
