@@ -32,18 +32,13 @@ class TowerGraph:
         x = self._patch_embeddings(len(blank)) if tower.windows else INPUT
         x = self.graph.node("Add", x, positions)
         for block in range(tower.depth):
-            x = residual = self.graph.node("Add", x, self._attention(x, str(block)))
-            if (
-                block == tower.depth - 1 and not tower.windows
-            ):  # A text's vector comes from its last token alone.
-                x = self._rows(x, np.array([self._tokens - 1]))
-            x = self.graph.node("Add", x, self._feed_forward(x, str(block)))
+            x = self.graph.node("Add", x, self._attention(x, str(block)))
+            if tower.windows or block < tower.depth - 1:  # The text's head does the last, for one token.
+                x = self.graph.node("Add", x, self._feed_forward(x, str(block)))
         self.outputs = self._image_head(x) if tower.windows else self._text_head(x)
         if for_openvino:
             # OpenVINO keeps in float32 what leads to an output through no product. So this keeps the sums exact.
-            self.outputs[converter.RESIDUAL] = self.graph.node(
-                "Gather", x if tower.windows else residual, np.array(0), axis=2
-            )
+            self.outputs[converter.RESIDUAL] = self.graph.node("Gather", x, np.array(0), axis=2)
 
     def for_openvino(self, outputs: Mapping[str, str] | None = None) -> Any:
         """OpenVINO's model, with the tower's outputs or with these tensors. It shares the weights' memory."""
@@ -57,18 +52,14 @@ class TowerGraph:
             pathlib.Path(path).write_bytes(self.graph.finished(self.outputs))
 
     def _patch_embeddings(self, size: int) -> str:
-        kernel, bias = self._layers["projection"]
+        """The network wants (pixels − 127.5) / 127.5. With 128 in its place they stay whole, and exact in bfloat16."""
+        graph, (kernel, bias) = self.graph, self._layers["projection"]
         patch = len(kernel)
         side = size // patch
-        grid = self.graph.reshape(
-            self.graph.node("Sub", self.graph.floats(INPUT), 128.0), side, patch, side, 3 * patch
-        )
-        patches = self.graph.reshape(
-            self.graph.node("Transpose", grid, perm=[0, 1, 3, 2, 4]), side * side, -1
-        )
+        grid = graph.reshape(graph.node("Sub", graph.floats(INPUT), 128.0), side, patch, side, 3 * patch)
+        patches = graph.reshape(graph.node("Transpose", grid, perm=[0, 1, 3, 2, 4]), side * side, -1)
         kernel = kernel.reshape(-1, self._width) / 127.5
-        # The network wants (pixels − 127.5) / 127.5. With 128 in its place, they stay whole numbers.
-        return self.graph.dense(patches, (kernel, bias + 0.5 * kernel.sum(axis=0)))
+        return graph.dense(patches, (kernel, bias + 0.5 * kernel.sum(axis=0)))
 
     def _attention(self, x: str, block: str) -> str:
         y = self._norm(x, f"{block}.norm1")
@@ -92,7 +83,11 @@ class TowerGraph:
         return {"vector": self._rows(x, np.array(0)), "patches": self._rows(x, regions)}
 
     def _text_head(self, x: str) -> dict[str, str]:
-        return {"vector": self._rows(self._unit(self._dense(self._norm(x, "norm"), "head")), np.array(0))}
+        """A text's vector comes from its last token alone."""
+        x = self._rows(x, np.array([self._tokens - 1]))
+        x = self.graph.node("Add", x, self._feed_forward(x, str(self._tower.depth - 1)))
+        x = self._unit(self._dense(self._norm(x, "norm"), "head"))
+        return {"vector": self._rows(x, np.array(0))}
 
     def _norm(self, x: str, name: str) -> str:
         return self.graph.norm(x, *self._layers[name])
