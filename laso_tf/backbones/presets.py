@@ -4,7 +4,7 @@ import dataclasses
 
 from laso_tf.backbones.downloads import WEIGHTS
 from laso_tf.backbones.text_models import SiglipText, TextModel
-from laso_tf.learning.config import LearnerConfig
+from laso_tf.learning.config import LearnerConfig, ZeroShotCalibration
 from laso_tf.networks import OWN
 
 DEFAULT = "siglip2_base"
@@ -65,11 +65,20 @@ def _siglip(image_size: int, text: SiglipText) -> Preset:
     )
 
 
+def _with_lower_midpoints(shift: float) -> LearnerConfig:
+    """For a network that gives names lower scores than the default does. benchmarks/tiers.py compares shifts."""
+    default = ZeroShotCalibration()
+    calibration = dataclasses.replace(
+        default, midpoint=default.midpoint - shift, no_sample_midpoint=default.no_sample_midpoint - shift
+    )
+    return LearnerConfig(zero_shot_calibration=calibration)
+
+
 _DEFAULT_TEXT = SiglipText(DEFAULT, "google/siglip2-base-patch16-224")
 
 PRESETS = {
     DEFAULT: _siglip(224, _DEFAULT_TEXT),
-    FAST: _siglip(160, _DEFAULT_TEXT),
+    FAST: dataclasses.replace(_siglip(160, _DEFAULT_TEXT), learner=_with_lower_midpoints(0.06), version=2),
     DETAILED: dataclasses.replace(
         _siglip(384, SiglipText(DETAILED, "google/siglip2-base-patch16-384")), region_side=3, version=2
     ),

@@ -1,6 +1,7 @@
 """SigLIP 2's checkpoint, mapped onto the layers of `siglip`. It needs no Keras, so an engine can read it directly."""
 
 import dataclasses
+import importlib.resources
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -9,7 +10,8 @@ from laso_tf.networks import pytorch_weights
 
 PATCH, WIDTH, HEADS, DEPTH = 16, 768, 12, 12
 _QUERY_SCALE = (WIDTH // HEADS) ** -0.5
-_REGIONS_ACROSS = {384: 9}  # By image size, where the regions overlap.
+_REDUCED_SIZE = 160  # It has no checkpoint of its own, and takes that of 224.
+_REGIONS_ACROSS = {160: 7, 384: 9}  # By image size, where the regions overlap.
 _POSITIONS = "embeddings.position_embedding.weight"
 _BLOCK_SOURCES = {
     "norm1": "layer_norm1",
@@ -64,9 +66,10 @@ def window_masks(windows: Sequence[Sequence[int]], tokens: int) -> np.ndarray:
 
 def image_layers(path: str, image_size: int) -> Layers:
     """The head has one learned query, so its attention logits are a dense layer of the tokens."""
-    tensors, side = pytorch_weights.read(path, "vision_model."), image_size // PATCH
-    if tensors[_POSITIONS].shape[1] > side * side:
-        tensors[_POSITIONS] = pytorch_weights.resized(tensors[_POSITIONS].T, side, align_corners=True).T
+    tensors = pytorch_weights.read(path, "vision_model.")
+    if image_size == _REDUCED_SIZE:
+        table = tensors[_POSITIONS].T
+        tensors[_POSITIONS] = pytorch_weights.resized(table, image_size // PATCH, align_corners=True).T
     layers = _encoder(tensors, "post_layernorm")
     layers |= {layer: _module(tensors, source) for layer, source in _HEAD_SOURCES.items()}
     kernels = np.split(tensors["head.attention.in_proj_weight"], 3, axis=1)
@@ -76,7 +79,16 @@ def image_layers(path: str, image_size: int) -> Layers:
         (key * query).reshape(*key.shape[:-1], HEADS, -1).sum(axis=-1) for key in (kernels[1], biases[1])
     ]
     layers["head.value"] = [kernels[2], biases[2]]
+    if image_size == _REDUCED_SIZE:
+        for name, correction in corrections().items():
+            layers[name][-1] = layers[name][-1] + correction
     return layers
+
+
+def corrections() -> dict[str, np.ndarray]:
+    """By layer, what is added at 160 pixels to its bias or position table. benchmarks/distil_fast_tier.py learns it."""
+    with importlib.resources.files(__package__).joinpath("siglip_160.npz").open("rb") as file:
+        return dict(np.load(file))
 
 
 def text_layers(path: str, token_table: str) -> Layers:
