@@ -61,9 +61,9 @@ def list_photos(given: Images) -> list[ImageRef]:
 
 
 def may_be_photo(image: ImageRef) -> bool:
-    """Judged by its name alone."""
+    """Judged by its name or its digest. A clip's frame is a photo, and a whole clip is not."""
     if image.is_clip:
-        return False
+        return image.milliseconds is not None
     return bool(image.digest) or listing.has_image_suffix(image.name) or not listing.suffix(image.name)
 
 

@@ -171,6 +171,7 @@ def test_an_answer_on_a_frame_holds_for_its_clip(named, folder, tmp_path):
     tagger.teach({"blue": {tags.picture("blue"): False}, "green": {tags.picture("green"): True}})
     (tags,) = tagger.tag(folder / "b.mov")
     assert sorted(tags.labels) == sorted(tags.times) == ["green", "red"] and tags.is_annotated
+    assert len(sources.list_photos([folder / "a.png", tags.picture("red"), tags.source])) == 2
 
 
 def test_a_clip_is_one_image_of_the_unlabelled_sample(scenes, folder):

@@ -3,14 +3,15 @@ import pytest
 
 from laso_tf.clips.pooling import ClipScores, PooledOdds
 from laso_tf.clips.times import clock
+from laso_tf.features import Features
 from laso_tf.learning.model import Group, Model
 
 
 class Given:
-    """Stands in for classifiers, and for the features whose logits they give."""
+    """Stands in for classifiers, whose logits are these columns of the embeddings."""
 
-    def __init__(self, values=(), columns=slice(None)):
-        self.vectors, self._columns = np.array(values, np.float32), columns
+    def __init__(self, columns=slice(None)):
+        self._columns = columns
 
     def logits(self, features):
         return features.vectors[:, self._columns]
@@ -24,7 +25,7 @@ def scored(frames, batch=7, **relations):
     scores = ClipScores(Model(Given(), thresholds, **relations))
     for start in range(0, len(frames), batch):
         starts = 1000 * np.arange(start, min(start + batch, len(frames)))
-        scores.add(starts, starts + 1000, Given(frames[start : start + batch]))
+        scores.add(starts, starts + 1000, Features.of_vectors(np.float32(frames[start : start + batch])))
     return scores
 
 

@@ -76,7 +76,7 @@ def test_a_clip_of_few_frames_a_second_is_sampled_as_densely(tmp_path, rate):
     path = videos.write(tmp_path / "a.mp4", counting(21), rate, **{"x264-params": "b-adapt=0:scenecut=0"})
     numbers = {ms: number_in(images.decode(file)) for ms, file in changed(path).items()}
     assert all(number == ms / 1000 * rate for ms, number in numbers.items())
-    assert 0 < min(np.diff(list(numbers))) and max(np.diff(list(numbers))) <= max(1500, 1000 / rate)
+    assert min(np.diff(list(numbers))) > 0 and max(np.diff(list(numbers))) <= max(1500, 1000 / rate)
 
 
 def test_with_a_keyframe_every_second_only_those_are_decoded(tmp_path, monkeypatch):
