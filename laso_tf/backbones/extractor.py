@@ -123,9 +123,9 @@ class Extractor:
             for found in self.chunks(images, patches):
                 if new := found.features:
                     if not kept:
-                        shapes = (part.shape[1:] for part in (new.vectors, new.patches))
                         features = Features(
-                            *(np.empty((len(images), *shape), np.float32) for shape in shapes)
+                            np.empty((len(images), *new.vectors.shape[1:]), np.float32),
+                            np.empty((len(images), *new.patches.shape[1:]), np.float32),
                         )
                     place = slice(len(kept), len(kept) + len(new))
                     features.vectors[place], features.patches[place] = new.vectors, new.patches
