@@ -16,7 +16,6 @@ from laso_tf.labelling.worker import Worker
 from laso_tf.learning import decisions
 from laso_tf.learning.model import Model
 from laso_tf.learning.novelty import NoveltyDetector
-from laso_tf.tagger import checks
 from laso_tf.tagger.labels import Label
 from laso_tf.tagger.prediction import FittedLabel, Predictor
 from laso_tf.tagger.record import Record
@@ -75,10 +74,16 @@ class Overview:
             labels, summaries = list(self._relations.by_id.values()), dict(self._summaries)
             is_current = not (self._unread or self._due)
         known = [summaries[label.id] for label in labels if label.id in summaries]
+        accepted = {label.id for label in labels if label.accepted}
+        accepted.update(each.fitted.label.id for each in known if each.guarantee)
         lists = {
-            "open": [each for each in known if each.concern or (each.files and not each.is_settled)],
+            "open": [
+                each
+                for each in known
+                if (each.concern or each.files) and each.fitted.label.id not in accepted
+            ],
             "found": [each for each in known if each.files],
-            "accepted": [each for each in known if each.is_settled],
+            "accepted": [each for each in known if each.fitted.label.id in accepted],
             "absent": [each for each in known if not each.files],
         }
         if kind == "all":
@@ -110,7 +115,8 @@ class Overview:
             needed = {each.id for each in deciding_labels(self._relations, label)} if label else set()
             while unread := needed & self._unread:
                 self._read_some(list(unread))
-        self._summarise(id_)
+        if id_ in self._due:
+            self._summarise(id_)
 
     def run(self, stop: threading.Event) -> None:
         while not stop.is_set():
@@ -153,7 +159,8 @@ class Overview:
                 self._settings = _Settings(record.novelty_key(), record.strictness, record.novelty())
                 self._unread.update(self._stamps)
         stamps = {
-            id_: (each, fit_keys.get(id_, ""), answers.get(id_, 0)) for id_, each in relations.by_id.items()
+            id_: (_unaccepted(each), fit_keys.get(id_, ""), answers.get(id_, 0))
+            for id_, each in relations.by_id.items()
         }
         changed = {id_ for id_ in stamps | self._stamps if stamps.get(id_) != self._stamps.get(id_)}
         self._unread |= changed
@@ -166,8 +173,8 @@ class Overview:
                 by_id.pop(id_, None)
         self._unread.intersection_update(stamps)
         self._due.intersection_update(stamps)
+        self.version += bool(changed) or relations is not self._relations
         self._seen, self._relations, self._stamps = seen, relations, stamps
-        self.version += bool(changed)
 
     def _read_some(self, ids: list[str]) -> None:
         deadline = time.monotonic() + _STEP_SECONDS
@@ -267,7 +274,6 @@ class Overview:
             return row | {"files": None}
         fitted, copies = summary.fitted, self._pool.copies[: len(self._pool)]
         scale = copies.sum() / max(copies[: summary.done].sum(), 1)
-        guarantee = checks.holding(fitted)
 
         def cards(pictures: Pictures) -> list[dict[str, Any]]:
             shown = {"label": label.id, "tagged": bool(summary.files)}
@@ -281,7 +287,7 @@ class Overview:
             "exact": summary.done == len(copies),
             "concern": summary.concern,
             "understood": fitted.fit.nearest_words,
-            "guarantee": guarantee and guarantee.target,
+            "guarantee": summary.guarantee,
             "best": cards(summary.best),
             "least_sure": cards(summary.least_sure),
             "fit": fitted.fit.key,
@@ -298,6 +304,11 @@ def _affected(relations: Relations, ids: set[str], with_descendants: bool = True
     groups = {relations.by_id[id_].group for id_ in found if id_ in relations.by_id}
     found.update(member.id for group in groups for member in relations.groups.get(group, ()))
     return found | {parent.id for id_ in found for parent in relations.ancestors.get(id_, ())}
+
+
+def _unaccepted(label: Label) -> Label:
+    """Accepting a label changes no tag, so nothing need be counted again."""
+    return dataclasses.replace(label, accepted=False) if label.accepted else label
 
 
 def _urgency(summary: Summary) -> tuple[bool, bool, float]:

@@ -47,14 +47,15 @@ class Summary:
     best_ms: dict[int, int | None] = dataclasses.field(default_factory=dict)
 
     @property
-    def is_settled(self) -> bool:
-        """Whether a person has accepted it, or a check of it holds."""
-        return self.fitted.label.accepted or checks.holding(self.fitted) is not None
+    def guarantee(self) -> float | None:
+        """The precision that a check has shown, while that holds."""
+        check = checks.holding(self.fitted)
+        return check.target if check else None
 
     @property
     def concern(self) -> str:
-        """Why it needs attention, or ""."""
-        if self.is_settled:
+        """Why it needs attention unless it is accepted, or ""."""
+        if self.guarantee:
             return ""
         if self.is_blank:
             return "knows nothing yet"
