@@ -115,7 +115,9 @@ class Overview:
             needed = {each.id for each in deciding_labels(self._relations, label)} if label else set()
             while unread := needed & self._unread:
                 self._read_some(list(unread))
-        if id_ in self._due:
+            summary = self._summaries.get(id_)
+            is_current = summary and summary.fitted is self._fitted.get(id_) and id_ not in self._due
+        if not is_current:
             self._summarise(id_)
 
     def run(self, stop: threading.Event) -> None:

@@ -91,9 +91,11 @@ def test_teaching_one_label_keeps_the_check_of_another(named, folder, path, tmp_
 def test_answers_from_before_a_move_count_again_once_the_person_teaches(
     named, folder, scenes, path, tmp_path
 ):
+    earlier = folder.rename(tmp_path / "earlier")  # A move finds the photos that are still where they were.
     old = Tagger(path, backbone=coloured.BACKBONE).teach(
-        {"red": standin.showing(folder, "red")[:3]}, names="ignore"
+        {"red": standin.showing(earlier, "red")[:3]}, names="ignore"
     )
+    earlier.rename(folder)
     moved = Tagger(path, cache_dir=tmp_path / "empty").teach(backbone=standin.NAME, unlabelled=scenes)
     assert (old["red"].fit.quality.positives, moved["red"].fit.quality.positives) == (3, 0)
     page = named()
