@@ -15,7 +15,7 @@ from laso_tf.data import images
 from laso_tf.data.identity import picture_digest
 
 FOLDER = pathlib.Path(__file__).parents[2] / "benchmarks"
-NEED_A_PEER = {"active_peers", "torch_peers"}
+NEED_A_PEER = {"active_peers", "larger_model", "torch_peers"}
 SCRIPTS = sorted(FOLDER.rglob("*.py"))
 
 # Several scripts define the same flags, so each gets an empty set of them.
