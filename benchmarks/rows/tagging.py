@@ -17,7 +17,7 @@ from laso_tf.backbones.extractor import Extractor
 from laso_tf.backbones.presets import DEFAULT, DETAILED, FAST
 from laso_tf.data import sources
 from laso_tf.embeddings import store
-from laso_tf.engines import converter, runtime
+from laso_tf.engines import converter
 from rounds import Round, Setting, compare, seconds, torch_peer
 
 LABELS, CLIENTS, TAGGED_TWICE = 16, 8, 10_000
@@ -132,8 +132,8 @@ def _against_torch(
         peers = {f"`{peer}` in PyTorch": torch}
         if bare:
             count = len(list(folder.iterdir()))
-            peers["the bare model in OpenVINO"] = _bare_openvino(Backbone(backbone), count, 1)
-            peers["the same, in batches of 4"] = _bare_openvino(Backbone(backbone), count, 4)
+            peers["the bare model in OpenVINO"] = _bare_openvino(Backbone(backbone), count, 1, setting.work)
+            peers["the same, in batches of 4"] = _bare_openvino(Backbone(backbone), count, 4, setting.work)
         yield from compare(f"{files} to tags, `{backbone}`", ours, peers, setting.rounds)
 
 
@@ -164,13 +164,15 @@ def _tagging(tagger_folder: str, folder: pathlib.Path, engine: str = "auto") -> 
     return one_round
 
 
-def _bare_openvino(backbone: Backbone, count: int, batch_size: int) -> Round:
+def _bare_openvino(backbone: Backbone, count: int, batch_size: int, work: pathlib.Path) -> Round:
     """With OpenVINO's own settings for throughput, on images that are decoded already."""
     ov = converter.import_openvino()
-    model = ov.Core().read_model(runtime.converted(backbone, store.default_folder()))
-    shape = (batch_size, *backbone.blank.shape)
-    model.reshape(list(shape))
-    requests = ov.AsyncInferQueue(ov.Core().compile_model(model, "CPU", {"PERFORMANCE_HINT": "THROUGHPUT"}))
+    folder, shape = tempfile.mkdtemp(dir=work), (batch_size, *backbone.blank.shape)
+    converter.write_whole(backbone.build(), backbone.blank, folder, batch_size)
+    model = pathlib.Path(folder, converter.WHOLE)
+    requests = ov.AsyncInferQueue(
+        converter.core().compile_model(model, "CPU", {"PERFORMANCE_HINT": "THROUGHPUT"})
+    )
     pixels = np.random.default_rng(0).integers(256, size=(count // batch_size, *shape), dtype=np.uint8)
 
     def run() -> None:

@@ -117,14 +117,14 @@ def _checksum(folder: str) -> bytes:
     return bytes(checksum.hexdigest())
 
 
-def write_whole(network: Any, blank: np.ndarray, folder: str) -> None:
+def write_whole(network: Any, blank: np.ndarray, folder: str, batch_size: int = 1) -> None:
     """Converts a Keras model. OpenVINO reads the graph with its weights as inputs, and constants then take their place.
 
     Freezing the weights into TensorFlow's graph instead would copy them several times over.
     """
     import tensorflow as tf
 
-    ov, function = import_openvino(), traced(network, blank, 1)
+    ov, function = import_openvino(), traced(network, blank, batch_size)
     variables = {variable.handle.ref(): variable for variable in function.variables}
     weights = {
         inner.name: variables[outer.ref()].numpy() if outer.dtype == tf.resource else outer.numpy()

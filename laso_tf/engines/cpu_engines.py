@@ -12,7 +12,8 @@ import numpy as np
 from laso_tf import cpus
 from laso_tf.engines import converter
 
-_TOKENS_IN_A_BATCH = 400  # With fewer, the products wait for their weights to come from memory.
+_TOKENS_IN_A_BATCH = 800  # With fewer, the products wait for their weights to come from memory.
+_BATCH_SIZES = (1, 2, 4, 8)  # They divide the chunks that callers work in.
 _PATIENCE = 8  # Compiling takes about a second, which a few calls in a slower form do not lose.
 
 
@@ -44,7 +45,7 @@ class OpenVinoEngine:
         compiled = converter.core().compile_model(model, "CPU", settings)
         self.batch_size: int = compiled.input().shape[0]
         self._idle: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        for _ in range(cpus.count() + 1):
+        for _ in range(1 if wide else cpus.count() + 1):
             self._idle.put(compiled.create_infer_request())
         _prepare_bindings()
 
@@ -109,7 +110,9 @@ class AdaptiveEngine:
             fixed.reshape([form.batch_size, *list(model.input().partial_shape)[1:]])
             return OpenVinoEngine(fixed, form.wide)
 
-        return cls(compile, max(1, _TOKENS_IN_A_BATCH // tokens))
+        return cls(
+            compile, max((size for size in _BATCH_SIZES if size * tokens <= _TOKENS_IN_A_BATCH), default=1)
+        )
 
     @classmethod
     def on_onnx_runtime(cls, path: str) -> "AdaptiveEngine":

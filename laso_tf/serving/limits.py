@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import dataclasses
+import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -60,12 +61,16 @@ class BodyMemory:
 
 
 class Batcher:
-    """Gathers the items of concurrent requests. A worker takes up to `batch_size`, and never waits for more."""
+    """Gathers the items of concurrent requests.
+
+    A worker takes its share of what waits, up to `batch_size`, and never waits for more.
+    """
 
     def __init__(self, process: Callable[[list[Any]], list[Any]], batch_size: int, workers: int, limit: int):
         self._process, self._batch_size, self._limit = process, batch_size, limit
         self._waiting = collections.deque[tuple[Any, Future[Any]]]()
         self._lock, self._workers = threading.Lock(), ThreadPoolExecutor(workers)
+        self._idle = workers
 
     @property
     def waiting(self) -> int:
@@ -84,12 +89,17 @@ class Batcher:
 
     def _work(self) -> None:
         with self._lock:
-            batch = [self._waiting.popleft() for _ in range(min(self._batch_size, len(self._waiting)))]
+            share = min(self._batch_size, math.ceil(len(self._waiting) / self._idle))
+            batch = [self._waiting.popleft() for _ in range(share)]
+            self._idle -= 1
         try:
             results = self._process([item for item, _ in batch]) if batch else []
         except Exception as error:  # It goes to the requests that wait.
             for _, future in batch:
                 future.set_exception(error)
             return
+        finally:
+            with self._lock:
+                self._idle += 1
         for (_, future), result in zip(batch, results, strict=True):
             future.set_result(result)

@@ -252,6 +252,17 @@ def test_refusals_name_their_cause(client, body, code, cause):
     assert answer.status_code == code and cause in answer.json["error"]
 
 
+def test_a_few_items_are_spread_over_the_idle_workers():
+    together = threading.Barrier(2)
+
+    def process(items):
+        together.wait(10)
+        return [len(items)] * len(items)
+
+    futures = Batcher(process, batch_size=4, workers=2, limit=4).submit(range(4))
+    assert [future.result(20) for future in futures] == [2, 2, 2, 2]
+
+
 def test_what_waits_is_batched_and_a_failure_spares_the_worker():
     started, go, batches = threading.Event(), threading.Event(), []
 
