@@ -2,7 +2,8 @@
 
 python benchmarks/suggestions.py --data=DATA --sets=SETS --collection=things --work=/tmp/things
 
-It prints each command's time, and writes contact sheets of random tags. A tag that a kind of it implies is not drawn.
+It prints each command's time, with whatever embeddings the feature store holds,
+and writes contact sheets of random tags. A tag that a kind of it implies is not drawn.
 A label is *named* if a suggested keyword is that word, or one of its other names in coco_synonyms.tsv. A kind of it,
 a parent or a related activity does not count.
 """
@@ -33,6 +34,7 @@ _SETS = flags.DEFINE_string("sets", None, "The folder of the larger sets.")
 _COLLECTION = flags.DEFINE_string("collection", "things", "Its name.")
 _WORK = flags.DEFINE_string("work", None, "A new folder for the keywords, the tagger and the sheets.")
 _DEVELOP = flags.DEFINE_bool("develop", False, "Use the training images.")
+_SEED = flags.DEFINE_integer("seed", 1, "Of the draw.")
 _DRAWN, _COLUMNS, _ROWS, _SIDE, _CAPTION = 100, 5, 4, 236, 20
 
 
@@ -93,7 +95,7 @@ def write_sheets(files, tags, folder):
         for keyword in sorted(own)
         if not any(other.startswith(f"{keyword}|") for other in own)
     ]
-    drawn = [leaves[row] for row in np.random.default_rng(0).permutation(len(leaves))[:_DRAWN]]
+    drawn = [leaves[row] for row in np.random.default_rng(_SEED.value).permutation(len(leaves))[:_DRAWN]]
     (folder / "drawn.tsv").write_text("".join(f"{keyword}\t{file}\n" for keyword, file in drawn))
     font, per_sheet = ImageFont.load_default(16), _COLUMNS * _ROWS
     for start in range(0, len(drawn), per_sheet):

@@ -13,7 +13,7 @@ from laso_tf import cli
 if TYPE_CHECKING:
     from laso_tf.suggesting.suggestions import Suggestions
 
-_PICTURES_IN_A_ROW = 6
+_PICTURES_IN_A_ROW = 5
 
 _IMAGES = flags.DEFINE_string("images", None, cli.IMAGES_HELP, required=True)
 _GALLERY = flags.DEFINE_string("gallery", None, "An .html page to write, with images of each keyword.")

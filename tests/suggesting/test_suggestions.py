@@ -40,6 +40,14 @@ def test_a_second_name_a_look_alike_and_a_kind_that_tags_all_of_its_parent_are_l
     assert sorted(name.rpartition("|")[2] for name in names(found)) == ["Blue", "Green", "Red", "Yellow"]
 
 
+def test_a_parent_that_adds_nothing_to_its_kind_gets_no_line(monkeypatch, scenes):
+    parent = "Paint|Red red red red paint"
+    monkeypatch.setattr(taxonomy, "commonplace", lambda: set(taxonomy.keywords()))
+    for candidates in [parent], [parent, f"{parent}|Red"]:
+        monkeypatch.setattr(taxonomy, "keywords", candidates.copy)
+        assert names(laso_tf.suggest(scenes, backbone=standin.NAME)) == {candidates[-1]}
+
+
 def test_a_thing_is_kept_before_the_activity_that_tags_the_same_images(suggest):
     assert names(suggest("Activities|Red")) == set(COLOURS)
 
@@ -113,6 +121,6 @@ def test_the_command_describes_portraits_by_what_can_be_seen(real_data, tmp_path
     done = laso("suggest", f"--images={tmp_path / 'faces.txt'}", f"--gallery={tmp_path / 'page.html'}")
     assert done.returncode == 0, done.stderr
     found = names(keyword_list.parse(done.stdout).keywords)
-    assert {"People|Person", "Accessories|Jewelry|Earrings"} <= found
+    assert {"People|Person|Portrait", "Clothing|Hat"} <= found
     assert not [name for name in found if name.startswith(("Animals", "Vehicles", "Food"))]
-    assert "Earrings" in (tmp_path / "page.html").read_text("utf-8")
+    assert "Portrait" in (tmp_path / "page.html").read_text("utf-8")
