@@ -41,10 +41,13 @@ _PRESENT = flags.DEFINE_integer("present", 1000, "How many of the labels the ima
 _FAMILY = flags.DEFINE_integer("family", 50, "One label in so many is the parent of the others.", 2)
 _REPEATS = flags.DEFINE_integer("repeats", 10, "How often to time each request.", 1)
 _PAUSE = flags.DEFINE_float("pause", 0.7, "Seconds that the person takes over each answer.", 0)
-_OVERVIEW = flags.DEFINE_bool("overview", True, "Also time the overview, until every image is counted.")
+_COUNTED = flags.DEFINE_float(
+    "counted", 1, "The share of the pool that the overview is timed to count.", 0, 1
+)
 _KEEP = flags.DEFINE_string("keep", None, "A folder that keeps the taught tagger for the next run.")
 _DISTINCT = 2000
-_REGIONS = 4
+_REGIONS = 49  # As the default backbone has.
+_THINGS = 4  # In each image.
 _DIGEST = 32
 
 
@@ -66,7 +69,7 @@ def names() -> list[str]:
 
 @contextlib.contextmanager
 def generated(store: FeatureStore) -> Iterator[list[ImageRef]]:
-    """Each label reads as a word of the vocabulary. An image shows one label in each region, by Zipf's law."""
+    """Each label reads as a word of the vocabulary. An image shows a few of them, by Zipf's law."""
     rng = np.random.default_rng(0)
     assert text.SIGLIP.preset.text
     words = unit(text.SIGLIP.preset.text.word_embeddings("vocabulary"))
@@ -75,14 +78,16 @@ def generated(store: FeatureStore) -> Iterator[list[ImageRef]]:
     raw = unit(words[chosen] + 0.1 * unit(rng.normal(size=(len(chosen), width))))
 
     shares = 1 / np.arange(1, min(_PRESENT.value, _LABELS.value) + 1)
-    shown = rng.choice(len(shares), (_DISTINCT, _REGIONS), p=shares / shares.sum())
-    signal = (
-        rng.uniform(0.15, 0.45, (*shown.shape, 1)) * text.vocabulary_embeddings(text.SIGLIP)[chosen[shown]]
-    )
-    patches = unit(signal + unit(rng.normal(size=width)) + 0.6 * unit(rng.normal(size=signal.shape)))
+    meanings = text.vocabulary_embeddings(text.SIGLIP)[chosen]
+    common = unit(rng.normal(size=width))
     digests = [digest_of(str(row).encode()) for row in range(_DISTINCT)]
-    outputs = [{"vector": each.mean(axis=0)[None], "patches": each} for each in patches.astype(np.float32)]
-    store.put(Extractor(text.SIGLIP, store).key, dict(zip(digests, outputs, strict=True)))
+    key = Extractor(text.SIGLIP, store).key
+    for digest in digests:
+        shown = rng.choice(len(shares), _THINGS, p=shares / shares.sum())
+        signal = np.resize(rng.uniform(0.15, 0.45, (_THINGS, 1)) * meanings[shown], (_REGIONS, width))
+        noise = unit(rng.standard_normal(signal.shape, np.float32))
+        patches = unit(signal + common + 0.6 * noise).astype(np.float32)
+        store.put(key, {digest: {"vector": patches.mean(axis=0)[None], "patches": patches}})
 
     def encode(_: text.TextEncoder, prompts: Sequence[str]) -> np.ndarray:
         return raw[[int(re.findall(r"\d+", prompt)[-1]) for prompt in prompts]].astype(np.float32)
@@ -161,12 +166,13 @@ class Person:
         self.open_label("a parent, to its first question", self.ids[0])
 
     def overview(self) -> None:
-        with self.timed("the overview, to its last count"):
+        with self.timed(f"the overview, to {_COUNTED.value:.0%} of the images"):
             with self.timed("the overview, to its first counts"):
-                while not self.post("", "overview", list="open")["counted"]:
+                while not (listed := self.post("", "overview", list="open"))["counted"]:
                     time.sleep(0.1)
-            while not (listed := self.post("the overview's list", "overview", list="open"))["exact"]:
+            while listed["counted"] < _COUNTED.value:
                 time.sleep(1)
+                listed = self.post("the overview's list", "overview", list="open")
         print(f"Labels in the overview's lists: {listed['counts']}")
         for label in listed["ids"][: _REPEATS.value]:
             self.post("a screen of the overview", "summaries", labels=listed["ids"][:12])
@@ -205,7 +211,7 @@ def measure(folder: str, timed: Timer) -> None:
         person = Person(workspace, timed)
         person.answer()
         person.review()
-        if _OVERVIEW.value:
+        if _COUNTED.value:
             person.overview()
         stop.set()
         for thread in threads:
