@@ -26,7 +26,9 @@ class TowerGraph:
     def __init__(self, tower: Tower, blank: np.ndarray, for_openvino: bool = True) -> None:
         self.graph = Graph(blank, for_openvino)
         self.dense_inputs: dict[str, str] = {}
-        self._tower, self._layers = tower, tower.layers
+        self._tower = tower
+        # In a checkpoint's order of memory. Another would change the last bits of sums, and so what is rounded.
+        self._layers = {name: list(map(_transposed_in_memory, each)) for name, each in tower.layers.items()}
         (positions,) = self._layers["embedding"]
         _, self._tokens, self._width = positions.shape
         x = self._patch_embeddings(len(blank)) if tower.windows else INPUT
@@ -101,3 +103,7 @@ class TowerGraph:
 
     def _unit(self, x: str) -> str:
         return self.graph.node("Div", x, self.graph.node("ReduceL2", x, axes=[-1]))
+
+
+def _transposed_in_memory(weight: np.ndarray) -> np.ndarray:
+    return np.asfortranarray(weight) if weight.ndim == 2 else weight
