@@ -64,7 +64,7 @@ KINDS = {
     "absent, small": (None, 80, 0.2),
 }
 MISSING_PREVALENCE = 0.002  # Of a label that the folder lacks, in the images that it is scored on.
-FALSE_TAG_COST = 150  # Of an absent name's false-positive rate, against 1 for a present one's F1.
+FALSE_TAG_COST = 50  # Of an absent name's false-positive rate, against 1 for a present one's F1.
 LOG_LOSS_WEIGHT = 0.15  # F1 alone would not identify the slope.
 SHARPNESS = 30  # Of the smoothed threshold, for each unit of score.
 BINS = 64

@@ -100,14 +100,14 @@ class ZeroShotCalibration:
         no_sample_slope, no_sample_midpoint, no_sample_per_breadth: the scaling when there are no unlabelled images.
     """
 
-    slope: float = 6.1
+    slope: float = 6.5
     midpoint: float = 0.17
-    per_low: float = 0.97
-    per_skewness: float = 0.12
-    per_breadth: float = -3.09
-    per_peak_lead: float = 0.42
-    per_peak_deficit: float = 2.3
-    per_mean_lead: float = -0.9
+    per_low: float = 0.96
+    per_skewness: float = 0.13
+    per_breadth: float = -4.3
+    per_peak_lead: float = 0.45
+    per_peak_deficit: float = 1.92
+    per_mean_lead: float = -0.83
     min_midpoint: float = 0.5
     low_quantile: float = 0.1
     max_skewness: float = 1.7
@@ -126,9 +126,9 @@ class ZeroShotCalibration:
     word_rank: int = 3
     synonym_cosine: float = 0.75
     typical_word_score: float = 0.6
-    no_sample_slope: float = 6.7
-    no_sample_midpoint: float = 0.92
-    no_sample_per_breadth: float = -4.68
+    no_sample_slope: float = 6.8
+    no_sample_midpoint: float = 0.89
+    no_sample_per_breadth: float = -4.04
 
 
 @dataclasses.dataclass(frozen=True)
