@@ -74,7 +74,7 @@ def main():
             leads = [
                 f"{interval(results - other)} over {key}" for key, other in earlier.get(name, {}).items()
             ]
-            print(f"{checkpoint}, {len(files)} {name}: {interval(results)}", *leads, sep="; ", flush=True)
+            print(f"{checkpoint}, {files.size} {name}: {interval(results)}", *leads, sep="; ", flush=True)
             earlier.setdefault(name, {})[checkpoint] = results
 
 
