@@ -1,6 +1,5 @@
 """Tags from names, with the default weights, on a few real photos."""
 
-import csv
 import json
 import pathlib
 import shutil
@@ -41,14 +40,17 @@ def assert_finds(found, kind):
 
 def test_the_readmes_first_commands(photos, tmp_path):
     readme = (pathlib.Path(__file__).parents[2] / "README.md").read_text()
-    (tmp_path / "photos").symlink_to(photos)
-    for line in [line for line in readme.splitlines() if line.startswith("laso ")][:2]:
-        result = laso(*line.split()[1:], cwd=tmp_path)
+    copies = shutil.copytree(photos, tmp_path / "photos")
+    for line in [line for line in readme.splitlines() if line.startswith("laso ")][:3]:
+        command, _, output = line.partition("#")[0].partition(">")
+        result = laso(*command.split()[1:], cwd=tmp_path)
         assert result.returncode == 0, result.stderr
-    with open(tmp_path / "tags.csv", encoding="utf-8-sig") as file:
-        rows = list(csv.DictReader(file))
-    for kind in "dog", "surfboard":
-        assert_finds([pathlib.Path(row["image"]).name for row in rows if kind in row["labels"]], kind)
+        if output:
+            (tmp_path / output.strip()).write_text(result.stdout, encoding="utf-8")
+    for kind in "dog", "train", "airplane":
+        keyword = f">{kind.title()}<"
+        found = [file.name for file in copies.glob("*.xmp") if keyword in file.read_text("utf-8")]
+        assert len(found) >= KINDS[kind] / 2 and all(name.startswith(kind) for name in found)  # It is strict.
 
 
 def test_other_languages_and_descriptions_need_no_unlabelled_images(photos):

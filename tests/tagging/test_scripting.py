@@ -140,17 +140,15 @@ def test_flags_that_would_lose_something_are_refused(words, message, tmp_path):
 
 
 @pytest.mark.slow
-def test_the_readmes_first_commands_and_what_scripts_do_next(scenes, tmp_path):
+def test_teach_and_tag_and_what_scripts_do_next(scenes, tmp_path):
     def run_command(line, **options):
         done = laso(*line.split(), cwd=tmp_path, **options)
         assert done.returncode == 0, done.stderr
         return done
 
     shutil.copytree(scenes, tmp_path / "photos")
-    readme = (pathlib.Path(__file__).parents[2] / "README.md").read_text()
-    teach, tag = [line[5:] for line in readme.splitlines() if line.startswith("laso ")][:2]
-    run_command(teach.replace("dog", "red").replace("surfboard", "blue") + f" --backbone={standin.NAME}")
-    run_command(tag)
+    run_command(f"teach --name=red --name=blue --unlabelled=photos --output=tagger --backbone={standin.NAME}")
+    run_command("tag --tagger=tagger --images=photos --output=tags.csv")
     with open(tmp_path / "tags.csv", newline="") as file:
         assert (
             np.mean([("red" in row["labels"]) == ("red" in row["image"]) for row in csv.DictReader(file)])
