@@ -330,7 +330,7 @@ def _facts(fitted: FittedLabel, predictor: Predictor) -> dict[str, str]:
         "description": repr(fitted.label.description),
         "synonyms": ", ".join(fitted.label.synonyms) or "none",
         "unexported": ", ".join(fitted.label.unexported) or "none",
-        "understood as": ", ".join(fitted.fit.nearest_words) or "nothing near",
+        "understood as": ", ".join(fitted.fit.nearest_words) or "unknown",
         "yes": str(yeses),
         "no": str(max(fitted.fit.quality.negatives, len(answers) - yeses)),
         "threshold": _threshold(fitted),
