@@ -36,6 +36,7 @@ def without_prior(index: int) -> LearnerConfig:
 
 REFITTED = {
     "whitening": changed("whitening", image_shrinkage=1e4),
+    "pseudo-negatives": changed("regression", pseudo_negatives=0),
     "soft pooling": changed("regression", pooling_temperature=0),
     "label noise": changed("regression", label_noise=0),
     "recognising corrections": changed("regression", correction_share=2),

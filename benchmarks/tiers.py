@@ -46,6 +46,7 @@ def main():
     parser.add_argument("data")
     parser.add_argument("--sets", required=True)
     parser.add_argument("--develop", action="store_true")
+    parser.add_argument("--itself", action="store_true", help="take the scored images as the unlabelled ones")
     parser.add_argument("--backbones", nargs="+", choices=TIERS, default=TIERS)
     parser.add_argument("--shifts", nargs="+", type=float, default=[0.0])
     settings = parser.parse_args()
@@ -53,6 +54,7 @@ def main():
     training = photo_sets.load(settings.data, "things", training=True, sets=settings.sets)
     sample = training.take(np.random.default_rng(0).permutation(len(training.files))[:SAMPLE])
     test = sample if settings.develop else photo_sets.load(settings.data, "things", False, sets=settings.sets)
+    sample = test if settings.itself else sample
     held_out = photo_sets.NEW["things"].split(",") if settings.develop else []
     labels = [label for label in test.names if label not in held_out]
     truth = test.only(labels).truth.astype(np.int8)

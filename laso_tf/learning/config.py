@@ -156,10 +156,10 @@ class RegressionConfig:
         bias_std, no_sample_bias_std: with no unlabelled images, only the bias keeps unrelated images out.
         pooling_temperature: of the softmax that pools an image's regions, in standard deviations of their scores.
         label_noise: the probability that an answer is wrong.
+        pseudo_negatives: unlabelled images from the less likely half that are added to answers, as negatives.
         min_shift_negatives, shift_share: with so many negative examples, the annotations are shifted if over that
-            share of the sample is far from all of them. So many `pseudo_negatives` are then added from its
-            less likely half, and only negatives above `hard_negative_quantile` of the sample's scores count in the
-            calibration.
+            share of the sample is far from all of them. There are then `shifted_pseudo_negatives`, and only
+            negatives above `hard_negative_quantile` of the sample's scores count in the calibration.
         correction_weight: the sample weight of a correction, which is often a borderline case or a slip.
         correction_share: answers of unknown origin are corrections if the label would otherwise get this share
             of them wrong.
@@ -178,9 +178,10 @@ class RegressionConfig:
     no_sample_bias_std: float = 0.5
     pooling_temperature: float = 0.7
     label_noise: float = 0.1
+    pseudo_negatives: int = 10
     min_shift_negatives: int = 10
     shift_share: float = 0.3
-    pseudo_negatives: int = 60
+    shifted_pseudo_negatives: int = 60
     hard_negative_quantile: float = 0.9
     correction_weight: float = 0.35
     correction_share: float = 0.75

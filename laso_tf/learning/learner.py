@@ -194,10 +194,9 @@ def _problem(
             features, positive, weights, noise, whitening, None, settings.no_sample_bias_std
         )
 
-    if is_shifted:
-        added = _pseudo_negatives(
-            features.vectors[positive], zero_shot_logits, sample, settings.pseudo_negatives
-        )
+    if positive.any() and (is_shifted or not is_example(data.origins).all()):
+        count = settings.shifted_pseudo_negatives if is_shifted else settings.pseudo_negatives
+        added = _pseudo_negatives(features.vectors[positive], zero_shot_logits, sample, count)
         features = Features(
             np.vstack([features.vectors, added.vectors]), np.vstack([features.patches, added.patches])
         )
@@ -226,7 +225,11 @@ def _is_shifted(data: TrainingSet, sample: UnlabelledSample, config: RegressionC
 def _pseudo_negatives(
     positives: np.ndarray, zero_shot_logits: np.ndarray, sample: UnlabelledSample, count: int
 ) -> Features:
-    """Unlabelled images in the lower half by similarity to the positives and, if there is one, by zero-shot score."""
+    """Unlabelled images in the lower half by similarity to the positives and, if there is one, by zero-shot score.
+
+    Questions and corrections all lie near the decision boundary. A classifier that is fitted on them alone
+    forgets what separates them from ordinary images.
+    """
     whitening = sample.image_whitening
     similarities = sample.features.vectors @ (whitening.matrix @ whitening(positives).mean(axis=0))
     ranks = similarities.argsort().argsort()
