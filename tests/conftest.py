@@ -1,6 +1,7 @@
 import os
 import pathlib
 import shutil
+import signal
 
 import pillow_heif
 import pytest
@@ -11,6 +12,8 @@ from tests import standin
 from tests.tagging import photos as made
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+# A shell starts a background job with SIGINT ignored, and some tests interrupt themselves or a command.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
