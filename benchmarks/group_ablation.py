@@ -48,7 +48,6 @@ PARTS = {
     "the name's best region": {"region_weight": 1e-6},
     "subtracting the name's background": {"background_share": 0},
     "the Gaussians": {"gaussian_scale": 1e-6},
-    "the shared covariance": {"shrinkage": 1e4},
     "expectation–maximisation": {"em_steps": 1},
     "the classes' shares": {"share_weight": 0},
     "fitting the three weights": {"weight_precision": 1e6},
