@@ -42,6 +42,11 @@ class LabelText(NamedTuple):
     synonyms: tuple[str, ...] = ()
     language: str = ENGLISH
 
+    def as_key(self) -> list[object]:
+        """Stored fits and precision checks hold a digest of this, so the form of an English text must not change."""
+        language = [] if self.language == ENGLISH else [{"language": self.language}]
+        return [self.name, self.description, *self.synonyms, *language]
+
 
 class TextEncoder:
     """The text tower of a backbone that `reads_text`, as a `runtime.Network` in front of a feature store."""

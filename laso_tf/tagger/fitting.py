@@ -330,7 +330,7 @@ class Fitter:
         """
         parts: list[object] = [context.key]
         for label, own in annotations.items():
-            parts.append(None if context.name_use == "ignore" else label.text)
+            parts.append(None if context.name_use == "ignore" else label.text.as_key())
             parts.append(
                 [(record.stable_key(digest), each.answer, each.origin) for digest, each in own.items()]
             )

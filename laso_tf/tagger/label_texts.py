@@ -39,7 +39,9 @@ class LabelTexts:
         self._rivals: _Rivals | None = None
 
     def key(self, label: Label) -> str:
-        return json_digest([features_key(self._backbone.identity, self._backbone.version), label.text])
+        return json_digest(
+            [features_key(self._backbone.identity, self._backbone.version), label.text.as_key()]
+        )
 
     def embeddings(self, labels: Sequence[Label]) -> np.ndarray:
         """(labels, d), once a `preparation` has run."""

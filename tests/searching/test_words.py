@@ -61,8 +61,8 @@ def world(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def words(monkeypatch):
-    def embed_labels(_, labels):
-        return [direction(description or name) for name, description in labels]
+    def embed_labels(encoder, labels):
+        return [direction(description or name) for name, description, *_ in labels]
 
     monkeypatch.setattr(text.TextEncoder, "embed_labels", embed_labels)
 
