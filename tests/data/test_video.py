@@ -105,7 +105,7 @@ def test_recordings_that_were_joined_follow_each_other(tmp_path):
     assert number_in(picture(ref(part).frame_at(4000))) == 10
 
 
-@pytest.mark.parametrize(("degrees", "mirrored"), itertools.product([0, 90, 180, -90], [False, True]))
+@pytest.mark.parametrize(("degrees", "mirrored"), list(itertools.product([0, 90, 180, -90], [False, True])))
 def test_frames_are_upright(tmp_path, degrees, mirrored):
     stored = np.zeros((32, 64, 3), np.uint8)
     stored[:16, :16] = 255

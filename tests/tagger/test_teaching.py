@@ -147,7 +147,8 @@ def test_subtracted_images_stop_matching(teach, album):
         teach(examples, subtract=album)
 
 
-def test_a_tagger_moves_to_another_backbone_with_every_statement(teach, photos, tmp_path):
+def test_a_tagger_moves_to_another_backbone_with_every_statement(teach, photos, tmp_path, monkeypatch):
+    monkeypatch.setenv("LASO_CACHE_DIR", str(tmp_path / "cache"))  # The shared one knows other copies.
     teach({"red": first(photos, "red"), "blue": first(photos, "blue")}, unlabelled=photos)
     before, old = said(teach.output, "red"), scores(teach.output, photos, "red")
     other = laso_tf.Backbone("tiny", laso_tf.load(teach.output).backbone.weights, 32)
