@@ -176,10 +176,7 @@ class Extractor:
         """Looks the images up and starts on the missing ones. The function waits for those, and stores them."""
         digests = self.store.digests(images) if self._uses_store else [str(i.digest) for i in images]
         distinct = {d: image for d, image in zip(digests, images, strict=True) if isinstance(d, str)}
-        results: Computed = {}
-        if self._uses_store:
-            self.store.drop_squeezed(distinct)
-            results |= self.store.get(self.key, distinct, outputs)
+        results: Computed = {**self.store.get(self.key, distinct, outputs)} if self._uses_store else {}
         missing = [digest for digest in distinct if digest not in results]
 
         def begin(chosen: list[str]) -> Awaited:

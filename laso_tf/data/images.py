@@ -159,12 +159,6 @@ def upright_size(content: bytes) -> tuple[int, int]:
     return (height, width) if picture.orientation >= 5 else (width, height)
 
 
-def is_long(content: bytes) -> bool:
-    """Whether it has the shape of an image that is read in pieces, by the header."""
-    short, long = sorted(upright_size(content))
-    return bool(len(piece_spans(long, short, size=1)[0]))
-
-
 def load_augmented(content: bytes, size: int, rng: np.random.Generator) -> np.ndarray:
     """A random turn, crop and flip, in the amounts of the LaSO authors' code, as (size, size, 3) uint8."""
     side = round(size / np.sqrt(MIN_AREA))  # Large enough that the smallest crop is not enlarged.

@@ -30,7 +30,7 @@ BYTES = "bytes"
 _Value = TypeVar("_Value")
 
 # It covers `picture_digest`, `data.images.load` and `codec` too: raise it when their results change.
-_VERSION = 3
+_VERSION = 4
 _QUANTIZED = "patches"
 _DAMAGED = "damaged:"  # With the cause, it stands for the digest of a video that cannot be read.
 _KEYS_AT_ONCE = 512  # Older SQLite takes 999 parameters.
@@ -45,8 +45,6 @@ CREATE TABLE IF NOT EXISTS entries (
 CREATE TABLE IF NOT EXISTS arrays (
     entry INTEGER REFERENCES entries ON DELETE CASCADE, output TEXT, width INTEGER, checksum INTEGER, data BLOB,
     UNIQUE (entry, output));
-CREATE TABLE IF NOT EXISTS unmeasured AS SELECT DISTINCT digest FROM entries;
-CREATE INDEX IF NOT EXISTS unmeasured_by_digest ON unmeasured (digest);
 """
 
 
@@ -130,26 +128,6 @@ class FeatureStore:
         query, wanted = "SELECT path FROM files WHERE digest IN ({})", list(digests)
         rows = self._transact(lambda db: list(_rows(db, query, wanted)))
         return [os.fsdecode(path) for (path,) in rows if isinstance(path, bytes)]
-
-    def drop_squeezed(self, images: Mapping[str, ImageRef]) -> None:
-        """Of these images, by digest, drops the long ones that were stored before such were read in pieces.
-
-        What a store held by then is `unmeasured`, and each such image's header is read once.
-        """
-        query = "SELECT digest FROM unmeasured WHERE digest IN ({})"
-        is_long = {}
-        for (digest,) in self._transact(lambda db: list(_rows(db, query, [*images]))):
-            with contextlib.suppress(image_files.BadImage):
-                image = images[digest]
-                is_long[digest] = not image.is_clip and image_files.is_long(image_files.read(image))
-
-        def write(db: sqlite3.Connection) -> None:
-            long = [digest for digest in is_long if is_long[digest]]
-            db.execute(f"DELETE FROM entries WHERE digest IN ({_places(long)})", long)
-            db.executemany("DELETE FROM unmeasured WHERE digest = ?", [(digest,) for digest in is_long])
-
-        if is_long:
-            self._transact(write)
 
     def refuse_changed(self, image: ImageRef) -> None:
         """Raises `BadImage` unless its file still holds this picture, or this frame's clip."""

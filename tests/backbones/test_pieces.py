@@ -1,7 +1,6 @@
 """Panoramas and long screenshots, through each path from a file to its tags."""
 
 import io
-import sqlite3
 
 import numpy as np
 import pytest
@@ -13,7 +12,6 @@ from laso_tf.backbones.backbone import Backbone
 from laso_tf.backbones.extractor import Extractor
 from laso_tf.data import images, sources
 from laso_tf.embeddings.store import FeatureStore
-from laso_tf.engines import runtime
 from laso_tf.serving.exports import export_tagger
 from laso_tf.serving.limits import Limits
 from laso_tf.serving.servable import Versions
@@ -107,22 +105,3 @@ def test_an_export_and_the_server_agree_with_tag(tagger, strips, tmp_path):
     assert outputs["present"][1:].numpy().tolist() == tagger.predict(strips).tolist()
     assert outputs["unfamiliar"][1:].numpy().tolist() == [row.unfamiliar for row in tagger.tag(strips)]
     assert model.signatures["serving_default"](images=tf.constant([b"junk"]))["error"][0].numpy()
-
-
-def test_an_earlier_store_loses_only_its_long_images(strips, tmp_path, monkeypatch):
-    listed, folder = sources.list_images(strips), tmp_path / "store"
-    with monkeypatch.context() as earlier:
-        earlier.setattr(Backbone, "reads_pieces", False)
-        assert not Extractor(STANDIN, FeatureStore(folder)).features(listed).features.pieces
-    with sqlite3.connect(next(folder.glob("*.sqlite"))) as db:
-        db.execute("DROP TABLE unmeasured")
-    computed, run_batch = [], runtime.run_batch
-
-    def counting(engine, batch, load):
-        computed.extend(image.name for image in batch)
-        return run_batch(engine, batch, load)
-
-    monkeypatch.setattr(runtime, "run_batch", counting)
-    for _ in range(2):
-        assert set(Extractor(STANDIN, FeatureStore(folder)).features(listed).features.pieces) == {0, 2, 3}
-    assert sorted(computed) == [listed[row].name for row in (0, 2, 3)]

@@ -190,7 +190,7 @@ def test_an_image_takes_at_most_35_kb(shape, tmp_path):
     store, patches = FeatureStore(str(tmp_path)), np.random.default_rng(0).normal(size=shape)
     key = Extractor(Backbone("siglip2_base"), store).key
     store.put(key, {f"{number:032}": {"vector": np.ones(768), "patches": patches} for number in range(200)})
-    with sqlite3.connect(tmp_path / "features-v3.sqlite") as db:
+    with sqlite3.connect(tmp_path / "features-v4.sqlite") as db:
         assert (
             db.execute("PRAGMA page_count").fetchone()[0] * 4096 / 200 < 34_500
         )  # A file's name takes the rest.
@@ -212,7 +212,7 @@ def test_an_image_takes_at_most_35_kb(shape, tmp_path):
 )
 def test_damaged_rows_are_computed_again_once(change, computed, engine, photos, tmp_path):
     expected = everything(tmp_path, photos)
-    with sqlite3.connect(tmp_path / "store" / "features-v3.sqlite") as db:
+    with sqlite3.connect(tmp_path / "store" / "features-v4.sqlite") as db:
         db.executescript(change)
     for _ in range(2):
         np.testing.assert_array_equal(everything(tmp_path, photos), expected)
@@ -221,9 +221,9 @@ def test_damaged_rows_are_computed_again_once(change, computed, engine, photos, 
 
 def test_no_damage_to_the_file_changes_a_feature(engine, photos, tmp_path):
     expected = everything(tmp_path, photos)
-    with sqlite3.connect(tmp_path / "store" / "features-v3.sqlite") as db:
+    with sqlite3.connect(tmp_path / "store" / "features-v4.sqlite") as db:
         db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-    whole, rng = (tmp_path / "store" / "features-v3.sqlite").read_bytes(), np.random.default_rng(0)
+    whole, rng = (tmp_path / "store" / "features-v4.sqlite").read_bytes(), np.random.default_rng(0)
     damaged = [b"x" * 5000, whole[:5000], whole[: len(whole) // 2]]
     for page in range(0, 10 * 4096, 4096):  # The schema, the tables and their indexes.
         for start, stop in ((0, 30), (3000, 4096), (0, 4096)):
@@ -232,7 +232,7 @@ def test_no_damage_to_the_file_changes_a_feature(engine, photos, tmp_path):
             damaged.append(content.tobytes())
     for number, content in enumerate(damaged):
         (folder := tmp_path / str(number) / "store").mkdir(parents=True)
-        (folder / "features-v3.sqlite").write_bytes(content)
+        (folder / "features-v4.sqlite").write_bytes(content)
         np.testing.assert_array_equal(everything(folder.parent, photos), expected)
 
 
