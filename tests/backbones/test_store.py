@@ -241,7 +241,7 @@ def test_the_file_of_an_earlier_version_is_cleared(engine, photos, tmp_path):
     for name in ("features-v1.sqlite", "features-v1.sqlite-wal", "features-v1.sqlite.lock", "notes.txt"):
         (tmp_path / "store" / name).write_text("old")
     new_extractor(tmp_path).vectors(photos)
-    assert [name for name in os.listdir(tmp_path / "store") if "v3" not in name] == ["notes.txt"]
+    assert [name for name in os.listdir(tmp_path / "store") if "v4" not in name] == ["notes.txt"]
 
 
 def test_a_second_store_in_a_process_leaves_the_first_its_locks(tmp_path):
