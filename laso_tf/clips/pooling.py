@@ -80,7 +80,7 @@ class ClipScores:
         for group in self._groups:
             group.add(starts, lengths, log_odds)
 
-        raised = self._raised(log_odds)
+        raised = self._model.raised_to_descendants(log_odds)
         self._with_descendants.add(starts, raised)
         is_new = self.best_ms >= starts[0]
         self._best_ends[is_new] = ends[np.searchsorted(starts, self.best_ms[is_new])]
@@ -106,7 +106,7 @@ class ClipScores:
         log_odds = self._own.log_odds
         for group in self._groups:
             log_odds[group.columns] = group.log_odds(self._ms)
-        return np.asarray(self._raised(log_odds[None])[0])
+        return np.asarray(self._model.raised_to_descendants(log_odds[None])[0])
 
     def decide(self, answers: np.ndarray) -> np.ndarray:
         """`Model.decide`, with any further members of a group that the clip shows. A person's yes rules those out."""
@@ -117,18 +117,12 @@ class ClipScores:
         for group in self._groups:
             if present[group.columns].any():
                 present[group.columns] |= group.is_sustained & is_allowed[group.columns]
-        return np.where(answers < 0, self._raised(present[None])[0], answers > 0)
+        return np.where(answers < 0, model.raised_to_descendants(present[None])[0], answers > 0)
 
     def spans(self, column: int) -> list[Span]:
         """When the frames get the label. If none does, as after a person's yes, it is the best frame's time."""
         spans = self._spans.get(column) or [[self.best_ms[column], self._best_ends[column]]]
         return [(round(int(start) / 1000, 2), round(int(end) / 1000, 2)) for start, end in spans]
-
-    def _raised(self, values: np.ndarray) -> np.ndarray:
-        raised = values.copy()
-        for parent, below in self._model.descendants.items():
-            raised[:, parent] = values[:, [parent, *below]].max(axis=1)
-        return raised
 
 
 class _GroupScores:

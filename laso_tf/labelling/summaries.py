@@ -78,9 +78,8 @@ def summarise(
 
     wanted = [predictor.ids.index(id_) for id_ in ids]
     parts: dict[int, list[_Scored]] = {column: [] for column in wanted}
-    for rows, scores in dense_blocks(columns, np.flatnonzero(is_candidate[:done])):
-        for parent, below in model.descendants.items():
-            scores[:, parent] = scores[:, [parent, *below]].max(axis=1)
+    for rows, own_scores in dense_blocks(columns, np.flatnonzero(is_candidate[:done])):
+        scores = model.raised_to_descendants(own_scores)
         tagged = model.decide(scores)
         is_confirmed = np.zeros_like(tagged)
         if (has_answers := answer_numbers[rows] >= 0).any():

@@ -7,7 +7,6 @@ Either refits every label. So a tagger that already tags something gets them onl
 import threading
 from collections.abc import Sequence
 
-from laso_tf.backbones.extractor import Extractor
 from laso_tf.data.refs import ImageRef
 from laso_tf.labelling.snapshot import LabelSnapshot
 from laso_tf.labelling.worker import Worker
@@ -80,7 +79,7 @@ class TrainingImages:
             images = self._pool.first_files(size)
             is_wanted = self._wants(record, images)
         if is_wanted:
-            self._store_embeddings(images, self._extractor)
+            self._store_embeddings(images)
             self._join_sample(images, lessons)
         if is_all_read:
             self._is_new_tagger = False
@@ -132,19 +131,19 @@ class TrainingImages:
             ]
             if not images or self._has_check_to_keep(record):
                 return
-        self._store_embeddings(images, self._extractor)
+        self._store_embeddings(images)
         self.news["embeddings"] = (
             f"The answers on {len(images):,} of these photos had taught nothing since the tagger moved to another "
             "backbone. They count again, so their labels' tags may differ."
         )
         self._worker.invalidate()
 
-    def _store_embeddings(self, images: Sequence[ImageRef], extractor: Extractor) -> None:
+    def _store_embeddings(self, images: Sequence[ImageRef]) -> None:
         """A short transaction for each chunk, so that no answer waits long for the record."""
-        key = key_of(extractor.backbone)
+        key = key_of(self._extractor.backbone)
         with self._worker.tagger.reading() as record:
             embedded = record.embedded(key)
-        for found in extractor.chunks([image for image in images if image.digest not in embedded]):
+        for found in self._extractor.chunks([image for image in images if image.digest not in embedded]):
             with self._worker.changing() as record:
                 record.put_features(key, [str(image.digest) for image in found.images], found.features)
 

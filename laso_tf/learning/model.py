@@ -80,7 +80,7 @@ class Model:
                 members = xp.where(is_outside[:, None], EMPTY_LOGIT, members)
                 unfamiliar = xp.logical_or(unfamiliar, is_outside)
             logits = _replaced(logits, group.columns, members, xp)
-        logits = self._raised_to_descendants(logits, xp)
+        logits = self.raised_to_descendants(logits, xp)
         return features.with_best_pieces(logits, lambda pieces: self.forward(pieces)[0]), unfamiliar
 
     def decide(self, scores: Any, answers: Any = None, xp: Any = np) -> Any:
@@ -102,7 +102,7 @@ class Model:
         if answers is not None:
             present = np.where(answers < 0, present, answers > 0)
         if self.descendants:
-            present = self._raised_to_descendants(xp.where(present, 1.0, 0.0), xp) > 0
+            present = self.raised_to_descendants(xp.where(present, 1.0, 0.0), xp) > 0
         return present if answers is None else np.where(answers < 0, present, answers > 0)
 
     def with_implied_answers(self, answers: np.ndarray) -> np.ndarray:
@@ -112,7 +112,7 @@ class Model:
         is one for the labels below it.
         """
         if self.descendants:
-            answers = np.where((answers < 0) & (self._raised_to_descendants(answers, np) > 0), 1, answers)
+            answers = np.where((answers < 0) & (self.raised_to_descendants(answers, np) > 0), 1, answers)
         implied = np.zeros(answers.shape, bool)
         for group in self.groups:
             implied[:, group.columns] = (answers[:, group.columns] > 0).any(axis=1, keepdims=True)
@@ -120,7 +120,8 @@ class Model:
             implied[:, below] |= answers[:, [parent]] == 0
         return np.where(implied & (answers < 0), 0, answers)
 
-    def _raised_to_descendants(self, values: Any, xp: Any) -> Any:
+    def raised_to_descendants(self, values: Any, xp: Any = np) -> Any:
+        """(images, labels) values, where each parent has the highest of its own and its descendants'."""
         if not self.descendants:
             return values
         families = [[parent, *below] for parent, below in self.descendants.items()]

@@ -109,7 +109,7 @@ class Fitter:
         self._zero_shot: dict[tuple[str, ...], Classifiers] = {}
 
     def reads_names(self, record: Record) -> bool:
-        return self._context(record).name_use != "ignore"
+        return self.backbone.reads_text and record.name_use != "ignore"
 
     def key(self, record: Record, label: Label) -> str:
         """The `LabelFit.key` that the label has after a `refit`."""
@@ -294,7 +294,7 @@ class Fitter:
 
     def _context(self, record: Record) -> _Context:
         sample = record.training_sample()
-        name_use = record.name_use if self.backbone.reads_text else "ignore"
+        name_use = record.name_use if self.reads_names(record) else "ignore"
         # Stored fits and precision checks hold this key, so its parts, even the empty one, must not change.
         key = json_digest([self.backbone.identity, [*map(record.stable_key, sample)], [], name_use])
         return _Context(sample, name_use, key)
