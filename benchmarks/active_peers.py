@@ -82,7 +82,6 @@ def main() -> None:
     task = ActiveTask(
         Run.open(_RUN.value), FeatureStore(), ActiveInputs(pool=_POOL.value, cooccurrence=_COOCCURRENCE.value)
     )
-    task.vectors.gram  # noqa: B018  # Cached here, so that no method's time includes it.
     starts: dict[int, list[int]] = {}
     precisions = {}
     lines = []

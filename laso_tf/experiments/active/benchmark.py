@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from laso_tf import progress, storage
+from laso_tf import blas, progress, storage
 from laso_tf.data.labels import PRESENT, UNKNOWN
 from laso_tf.errors import UserError
 from laso_tf.evaluation.precision import average_precision
@@ -23,6 +23,7 @@ from laso_tf.runs.results import Estimate, Row
 
 QUERIES = (0, 10, 25, 50, 100, 150, 200, 250, 300)
 MAX_QUERIES = 2000
+MAX_POOL_WITH_REGIONS = 10_000  # The product's learner holds every image's regions: up to 150 kB each.
 STRIP = 20
 
 Job = tuple[str, str]
@@ -69,13 +70,14 @@ DEFAULTS = {
 }
 CEILINGS = ("all_labels", "all_labels_svm")
 NAMES = (*CEILINGS, *DEFAULTS, *POSTER)
+POSTER_NAMES = ("all_labels_svm", *POSTER)
 
 
 @dataclasses.dataclass(frozen=True)
 class ActivePlan:
-    """`batch` is the poster's B, the answers in a round."""
+    """With no `methods`, all that suit the task. `batch` is the poster's B, the answers in a round."""
 
-    methods: Sequence[str] = NAMES
+    methods: Sequence[str] = ()
     queries: Sequence[int] = QUERIES
     batch: int = 1
     seed: int = 0
@@ -97,23 +99,8 @@ class Curve:
 
 def benchmark(task: ActiveTask, plan: ActivePlan, output: str) -> dict[str, Any]:
     """Adds the results to the file `output`, and gives all that it then holds. Intervals are across labels."""
-    chosen = user_methods.resolve(plan.methods, NAMES)
-    rules = POSTER | {
-        name: Method(Svm, functools.partial(strategies.ByFunction, own))
-        for name, own in chosen.items()
-        if own
-    }
-    if not (jobs := [(method, prior) for method in chosen for prior in _priors(task, rules, method)]):
-        raise UserError(
-            f"{', '.join(chosen)} cannot run with this run and these flags. Choose other --methods."
-        )
-    setting = {
-        "pool": len(task.pool),
-        "test": len(task.test),
-        "batch": plan.batch,
-        "seed": plan.seed,
-        "inputs": task.fingerprint,
-    }
+    rules, jobs = _jobs(task, plan)
+    setting = _setting(task, plan)
     with storage.locked(output):
         kept = results.earlier(
             output,
@@ -130,13 +117,71 @@ def benchmark(task: ActiveTask, plan: ActivePlan, output: str) -> dict[str, Any]
     return content
 
 
+def unfinished(task: ActiveTask, plan: ActivePlan, output: str) -> list[str]:
+    """Those of the plan's methods whose results, measured in just this way, are not all in `output` yet.
+
+    A user's own method is never finished, as its file may have changed.
+    """
+    _, jobs = _jobs(task, plan)
+    results.check_output(output)
+    content = results.read(output) if storage.exists(output) else {}
+    entries = content["per_label"] if content.get("setting") == _setting(task, plan) else []
+    lacking = {
+        method
+        for method, prior in jobs
+        if not results.select(entries, **_description(task, plan, (method, prior)))
+    }
+    return [method for method in plan.methods if method in lacking or method not in NAMES]
+
+
+def _jobs(task: ActiveTask, plan: ActivePlan) -> tuple[dict[str, Method], list[Job]]:
+    """The rules by name, the user's own among them, and each chosen method with each prior that it can have."""
+    chosen = user_methods.resolve(plan.methods or NAMES, NAMES)
+    rules = POSTER | {
+        name: Method(Svm, functools.partial(strategies.ByFunction, own))
+        for name, own in chosen.items()
+        if own
+    }
+    jobs = [(method, prior) for method in chosen for prior in _priors(task, rules, method)]
+    with_regions = dict.fromkeys(method for method, _ in jobs if method in (*DEFAULTS, "all_labels"))
+    if with_regions and len(task.pool) > MAX_POOL_WITH_REGIONS:
+        limit = f"{', '.join(with_regions)}: the product's learner takes a pool of {MAX_POOL_WITH_REGIONS:,} at most."
+        if plan.methods:
+            raise UserError(f"{limit} Choose other --methods, or a smaller pool.")
+        progress.note(f"Leaving out {limit}")
+        jobs = [job for job in jobs if job[0] not in with_regions]
+    if not jobs:
+        raise UserError(
+            f"{', '.join(chosen)} cannot run with this run and these flags. Choose other --methods."
+        )
+    return rules, jobs
+
+
+def _setting(task: ActiveTask, plan: ActivePlan) -> dict[str, Any]:
+    """What all the results in one file share."""
+    return {
+        "pool": len(task.pool),
+        "test": len(task.test),
+        "batch": plan.batch,
+        "seed": plan.seed,
+        "inputs": task.fingerprint,
+    }
+
+
+def _description(task: ActiveTask, plan: ActivePlan, job: Job) -> Row:
+    """With the file's setting, all that a job's results depend on."""
+    method, prior = job
+    queries = [len(task.pool)] if method in CEILINGS else list(plan.queries)
+    return {"method": method, "prior": prior, "queries": queries, "inputs": task.prior_fingerprint(prior)}
+
+
 def _simulate(
     task: ActiveTask, plan: ActivePlan, rules: Mapping[str, Method], jobs: Sequence[Job]
 ) -> tuple[dict[Job, list[list[Curve]]], list[Row]]:
     """Each job's curves, by label and repeat, and its processor time."""
     curves: dict[Job, list[list[Curve]]] = {job: [] for job in jobs}
     seconds, labels = [], range(len(task.names))
-    with progress.bar(None, "Simulating", len(jobs) * len(labels), unit="label") as bar:
+    with blas.one_thread(), progress.bar(None, "Simulating", len(jobs) * len(labels), unit="label") as bar:
         for method, prior in jobs:
             bar.set_postfix_str(f"{method}, {prior}", refresh=False)
             start, rule = time.process_time(), rules.get(method)
@@ -212,7 +257,7 @@ def _named(vectors: np.ndarray, label: int, which: str) -> int:
 
 def _sections(task: ActiveTask, plan: ActivePlan, curves: dict[Job, list[list[Curve]]]) -> dict[str, Any]:
     def stops(key: Job) -> Sequence[int]:
-        return [len(task.pool)] if key[0] in CEILINGS else plan.queries
+        return list(_description(task, plan, key)["queries"])
 
     def by_label(key: Job, measure: Any) -> np.ndarray:
         return np.array([np.mean([measure(curve) for curve in runs], axis=0) for runs in curves[key]])
@@ -231,13 +276,9 @@ def _sections(task: ActiveTask, plan: ActivePlan, curves: dict[Job, list[list[Cu
             if r["queries"]
         ],
         "per_label": [
-            {
-                "method": method,
-                "prior": prior,
-                "AP": dict(zip(task.names, values.round(6).tolist(), strict=True)),
-                "queries": list(stops((method, prior))),
-            }
-            for (method, prior), values in precisions.items()
+            _description(task, plan, key)
+            | {"AP": dict(zip(task.names, values.round(6).tolist(), strict=True))}
+            for key, values in precisions.items()
         ],
         "strips": [
             {

@@ -6,14 +6,12 @@ import functools
 from collections.abc import Iterable
 
 import numpy as np
-import scipy.cluster.hierarchy
-import scipy.spatial.distance
 
 from laso_tf.data.labels import UNKNOWN
+from laso_tf.experiments.active.cluster_tree import ClusterTree
+from laso_tf.experiments.active.smo import Solution, solve
 from laso_tf.features import unit
 
-C = 1.0
-TOLERANCE = 1e-3  # LIBSVM's.
 NOISE = 0.5  # s², the variance of an answer about the latent score.
 BIAS_VARIANCE = 1.0
 
@@ -31,16 +29,8 @@ class Vectors:
         return cls(unit(pool - centre), unit(test - centre))
 
     @functools.cached_property
-    def gram(self) -> np.ndarray:
-        return np.asarray(self.pool @ self.pool.T)
-
-    @functools.cached_property
-    def tree(self) -> np.ndarray:
-        """(pool − 1, 2): the children of each inner node of Ward's cluster tree, numbered after the leaves."""
-
-        products = scipy.spatial.distance.squareform(self.gram, checks=False)
-        merges = scipy.cluster.hierarchy.linkage(np.sqrt(np.maximum(2 - 2 * products, 0)), "ward")
-        return np.asarray(merges[:, :2], int)
+    def tree(self) -> ClusterTree:
+        return ClusterTree.of(self.pool)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -102,56 +92,6 @@ class Learner(abc.ABC):
         """Brings the model up to the answers, and scores the pool."""
 
 
-@dataclasses.dataclass(frozen=True)
-class Solution:
-    """`w = Σ coefficients_i x_i`, where each is `α_i y_i`."""
-
-    coefficients: np.ndarray
-    bias: float
-
-
-def solve(
-    kernel: np.ndarray,
-    yes: np.ndarray,
-    offsets: np.ndarray,
-    start: np.ndarray | None = None,
-    c: float = C,
-    tolerance: float = TOLERANCE,
-) -> Solution:
-    """Maximises `Σ λ_i α_i − ½ |w|²`, with `λ_i = 1 − y_i offsets_i`, `Σ α_i y_i = 0` and `0 ≤ α_i ≤ c`.
-
-    It is SMO with second-order choice of pairs (Fan, Chen and Lin, JMLR 2005).
-
-    Args:
-        kernel: (n, n) products of the answered images.
-        start: the coefficients of an earlier solution for the first of these answers.
-    """
-    coefficients = np.zeros(len(yes))
-    if yes.all() or not yes.any():  # The constraint leaves only w = 0, and the prior alone ranks.
-        return Solution(coefficients, 0.0)
-    if start is not None:
-        coefficients[: len(start)] = start
-    upper, lower = np.where(yes, c, 0.0), np.where(yes, 0.0, -c)
-    wanted = (
-        np.where(yes, 1.0, -1.0) - offsets - kernel @ coefficients
-    )  # The bias that puts each on its margin.
-    diagonal = kernel.diagonal().copy()
-    cannot_rise, cannot_fall = (np.where(coefficients == end, np.inf, 0) for end in (upper, lower))
-    while True:
-        i = (wanted - cannot_rise).argmax()
-        gaps = wanted[i] - wanted - cannot_fall
-        if (widest := gaps.max()) < tolerance:
-            return Solution(coefficients, float(wanted[i] - widest / 2))
-        curvatures = np.maximum(diagonal[i] + diagonal - 2 * kernel[i], 1e-9)
-        j = (gaps / np.sqrt(curvatures)).argmax()
-        step = min(gaps[j] / curvatures[j], upper[i] - coefficients[i], coefficients[j] - lower[j])
-        wanted -= step * (kernel[i] - kernel[j])
-        for row, change in (i, step), (j, -step):
-            coefficients[row] += change
-            cannot_rise[row] = np.inf if coefficients[row] > upper[row] - 1e-12 else 0
-            cannot_fall[row] = np.inf if coefficients[row] < lower[row] + 1e-12 else 0
-
-
 class Svm(Learner):
     """A linear SVM with a zero-shot prior inside its hinge (Gavves et al., ICCV 2015).
 
@@ -187,8 +127,8 @@ class Svm(Learner):
         return np.asarray(self.eta * self.prior.pool + learned + self._solution.bias)
 
     def _solve(self, rows: list[int], yes: np.ndarray) -> Solution:
-        kernel = self.vectors.gram[np.ix_(rows, rows)].astype(np.float64)
-        return solve(kernel, yes, self.eta * self.prior.pool[rows], self._solution.coefficients)
+        offsets = self.eta * self.prior.pool[rows]
+        return solve(self.vectors.pool[rows], yes, offsets, self._solution.coefficients)
 
     def _weights(self, rows: list[int], solution: Solution) -> np.ndarray:
         return np.asarray(solution.coefficients.astype(np.float32) @ self.vectors.pool[rows])
@@ -204,7 +144,7 @@ class Gp(Learner):
         super().__init__(len(vectors.pool))
         self.vectors, self.prior = vectors, prior
         self._mean = prior.pool.astype(np.float64)
-        self._variances = vectors.gram.diagonal().astype(np.float64) + BIAS_VARIANCE
+        self._variances = np.vecdot(vectors.pool, vectors.pool).astype(np.float64) + BIAS_VARIANCE
         self._factors = np.zeros((16, len(vectors.pool)), np.float32)
         self._fitted = 0
 
@@ -222,18 +162,18 @@ class Gp(Learner):
 
     def kernel(self, rows: np.ndarray | list[int] | int) -> np.ndarray:
         """The covariance of those rows with the pool, before any answer."""
-        return np.asarray(self.vectors.gram[rows] + np.float32(BIAS_VARIANCE))
+        return np.asarray(self.vectors.pool[rows] @ self.vectors.pool.T + BIAS_VARIANCE, np.float32)
 
     def test_scores(self) -> np.ndarray:
-        kernel = self.kernel(self.rows)[:, self.rows] + NOISE * np.eye(len(self.rows))
+        answered = self.vectors.pool[self.rows]
+        kernel = answered @ answered.T + BIAS_VARIANCE + NOISE * np.eye(len(self.rows))
         weights = np.linalg.solve(kernel, np.where(self.yes, 1, -1) - self.prior.pool[self.rows])
-        learned = self.vectors.test @ (weights.astype(np.float32) @ self.vectors.pool[self.rows])
+        learned = self.vectors.test @ (weights.astype(np.float32) @ answered)
         return np.asarray(self.prior.test + learned + BIAS_VARIANCE * weights.sum())
 
     def _fit(self) -> np.ndarray:
         for row in self.rows[self._fitted :]:
-            if self._fitted == len(self._factors):
-                self._factors = np.vstack([self._factors, np.zeros_like(self._factors)])
+            self._factors = with_room(self._factors, self._fitted + 1)
             earlier, spread = self._factors[: self._fitted], np.sqrt(self._variances[row] + NOISE)
             factor = (self.kernel(row) - earlier[:, row] @ earlier) / spread
             self._mean = self._mean + factor * (2 * self.answers[row] - 1 - self._mean[row]) / spread
@@ -241,3 +181,12 @@ class Gp(Learner):
             self._factors[self._fitted] = factor
             self._fitted += 1
         return self._mean
+
+
+def with_room(matrix: np.ndarray, rows: int) -> np.ndarray:
+    """`matrix` if it has that many rows, and otherwise a copy with zeros below, which take no memory until written."""
+    if rows <= len(matrix):
+        return matrix
+    larger = np.zeros((max(rows, 2 * len(matrix)), matrix.shape[1]), matrix.dtype)
+    larger[: len(matrix)] = matrix
+    return larger

@@ -1,6 +1,7 @@
 """Zero-shot priors: `f_zs = Σ β_k f_k` over known classifiers, for several choices of β, or example images."""
 
 import dataclasses
+import functools
 import os
 from collections.abc import Collection, Sequence
 
@@ -15,7 +16,7 @@ from laso_tf.backbones.extractor import Extractor
 from laso_tf.backbones.presets import PRESETS
 from laso_tf.data.refs import ImageRef
 from laso_tf.embeddings.store import FeatureStore
-from laso_tf.experiments.active import learners, sentences
+from laso_tf.experiments.active import sentences, smo
 from laso_tf.experiments.active.learners import Prior, Vectors
 from laso_tf.features import unit
 from laso_tf.runs.linear import Linear
@@ -35,8 +36,12 @@ class Classifiers:
 
     def mixed(self, beta: np.ndarray) -> Prior:
         """Each classifier is first given a variance of 1 over the pool, so that only β weighs it."""
-        weights = beta / (self.pool.std(axis=0) + 1e-9)
+        weights = (beta / (self._deviations + 1e-9)).astype(self.pool.dtype)
         return Prior.scaled(self.pool @ weights, self.test @ weights)
+
+    @functools.cached_property
+    def _deviations(self) -> np.ndarray:
+        return np.asarray(self.pool.std(axis=0))
 
 
 def costa(together: np.ndarray, known: np.ndarray, new: float) -> np.ndarray:
@@ -64,7 +69,7 @@ def examples(vectors: Vectors, positives: np.ndarray, rng: np.random.Generator) 
     """The poster's image search: an SVM of (examples, d) vectors against random images of the pool."""
     x = np.vstack([positives, vectors.pool[rng.permutation(len(vectors.pool))[:NEGATIVES]]])
     yes = np.arange(len(x)) < len(positives)
-    weights = learners.solve((x @ x.T).astype(np.float64), yes, np.zeros(len(x))).coefficients @ x
+    weights = smo.solve(x, yes, np.zeros(len(x))).coefficients.astype(np.float32) @ x
     return Prior.scaled(vectors.pool @ weights, vectors.test @ weights)
 
 

@@ -5,17 +5,19 @@ from collections.abc import Iterator, Sequence
 from typing import Any, Generic, TypeVar
 
 import numpy as np
+import scipy.linalg.blas
 import scipy.special
 
 from laso_tf.data.labels import PRESENT, UNKNOWN
 from laso_tf.experiments import user_methods
-from laso_tf.experiments.active.learners import NOISE, Gp, Learner, Svm
+from laso_tf.experiments.active.learners import BIAS_VARIANCE, NOISE, Gp, Learner, Svm, with_room
 
 Model = TypeVar("Model", bound=Learner)
 BURN_IN = 10  # MCLE's first questions, which all come from F+.
 OUTPUTS = 200  # The images whose change GP EMOC averages.
 BETA = 2.0  # A cluster's label is admissible if it errs at most this many times as much as the other might.
 BATCH, CANDIDATES, ALTERNATIONS = 10, 300, 4  # BBAL's.
+_BLOCK = 1 << 16  # Numbers that fit in the processor's cache.
 
 
 class Strategy(abc.ABC, Generic[Model]):
@@ -148,22 +150,38 @@ def expected_step(gp: Gp) -> np.ndarray:
     return np.asarray((chance * np.abs(1 - mean) + (1 - chance) * np.abs(1 + mean)) / total)
 
 
+def _downdate(matrix: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Subtracts `outer(left, right)` from a float32 matrix, in place, and gives its columns' L1 norms.
+
+    It goes by blocks of rows, so that a matrix as wide as the pool is read once and never copied.
+    """
+    norms, step = np.zeros(len(right), np.float32), max(_BLOCK // len(right), 1)
+    for start in range(0, len(matrix), step):
+        block = matrix[start : start + step]
+        scipy.linalg.blas.sger(-1, right, left[start : start + step], a=block.T, overwrite_a=True)
+        norms += np.abs(block).sum(axis=0)
+    return norms
+
+
 class GpImpact(Strategy[Gp]):
     """GP impact (Freytag et al., GCPR 2013): the largest expected L1 change of the GP's weights."""
 
     def __init__(self, learner: Gp, rng: np.random.Generator) -> None:
         super().__init__(learner, rng)
         self._solved = np.zeros((0, len(learner.answers)), np.float32)  # (K + s²I)⁻¹ k(x) for each x.
+        self._norms, self._heard = np.zeros(len(learner.answers), np.float32), 0
 
     def utilities(self) -> np.ndarray:
         gp, factors = self.learner, self.learner.factors
-        for place in range(len(self._solved), len(factors)):
-            row = gp.rows[place]
-            variance = gp.kernel(row)[row] - np.square(factors[:place, row]).sum()
-            gain = factors[place] / np.sqrt(variance + NOISE)
-            self._solved -= np.outer(self._solved[:, row], gain)
-            self._solved = np.vstack([self._solved, gain])
-        return np.asarray(expected_step(gp) * (np.abs(self._solved).sum(axis=0) + 1))
+        self._solved = with_room(self._solved, len(factors))
+        for place in range(self._heard, len(factors)):
+            row, earlier = gp.rows[place], self._solved[:place]
+            vector = gp.vectors.pool[row]
+            variance = vector @ vector + BIAS_VARIANCE - np.square(factors[:place, row]).sum()
+            self._solved[place] = gain = factors[place] / np.sqrt(variance + NOISE)
+            self._norms = _downdate(earlier, earlier[:, row].copy(), gain) + np.abs(gain)
+        self._heard = len(factors)
+        return np.asarray(expected_step(gp) * (self._norms + 1))
 
     def _choose(self, count: int, closed: np.ndarray) -> np.ndarray:
         return self._best(self.utilities(), count, closed)
@@ -179,12 +197,13 @@ class GpEmoc(Strategy[Gp]):
         super().__init__(learner, rng)
         self._outputs = rng.permutation(len(learner.answers))[:OUTPUTS]
         self._covariances, self._heard = learner.kernel(self._outputs), 0
+        self._norms = np.abs(self._covariances).sum(axis=0)
 
     def utilities(self) -> np.ndarray:
         for factor in self.learner.factors[self._heard :]:
-            self._covariances -= np.outer(factor[self._outputs], factor)
+            self._norms = _downdate(self._covariances, factor[self._outputs], factor)
         self._heard = len(self.learner.rows)
-        return np.asarray(expected_step(self.learner) * np.abs(self._covariances).mean(axis=0))
+        return np.asarray(expected_step(self.learner) * self._norms / len(self._outputs))
 
     def _choose(self, count: int, closed: np.ndarray) -> np.ndarray:
         return self._best(self.utilities(), count, closed)
@@ -198,22 +217,8 @@ class Hierarchical(Strategy[Svm]):
 
     def __init__(self, learner: Svm, rng: np.random.Generator) -> None:
         super().__init__(learner, rng)
-        self._leaves, self._children = len(learner.answers), learner.vectors.tree
+        self._leaves, self._tree = len(learner.answers), learner.vectors.tree
         nodes = 2 * self._leaves - 1
-        self._parents, self._sizes, self._starts = (
-            np.full(nodes, -1),
-            np.ones(nodes, int),
-            np.zeros(nodes, int),
-        )
-        for node, (left, right) in enumerate(self._children.tolist(), self._leaves):
-            self._parents[left] = self._parents[right] = node
-            self._sizes[node] = self._sizes[left] + self._sizes[right]
-        for node, (left, right) in reversed(list(enumerate(self._children.tolist(), self._leaves))):
-            self._starts[left], self._starts[right] = (
-                self._starts[node],
-                self._starts[node] + self._sizes[left],
-            )
-        self._order = np.argsort(self._starts[: self._leaves])  # Each cluster is a run of these rows.
         self._counts = np.zeros((nodes, 2))
         self._errors, self._impurities = np.ones(nodes), np.ones(nodes)
         self._split = np.zeros(nodes, bool)
@@ -226,8 +231,7 @@ class Hierarchical(Strategy[Svm]):
         self.pruning = [part for node in self.pruning for part in self._best_pruning(node)]
         chances = np.zeros(self._leaves)
         for node in self.pruning:
-            start = self._starts[node]
-            chances[self._order[start : start + self._sizes[node]]] = self._impurities[node] + 1e-9
+            chances[self._tree.rows(node)] = self._impurities[node] + 1e-9
         chances[closed] = 0
         return self.rng.choice(self._leaves, count, replace=False, p=chances / chances.sum())
 
@@ -243,17 +247,17 @@ class Hierarchical(Strategy[Svm]):
             admissible = self._impurities[node] < BETA * (1 - min(1 - majority + doubt, 1))
             self._errors[node], self._split[node] = 1 - majority if admissible else 1, False
             if node >= self._leaves:
-                children = self._children[node - self._leaves]
-                below = self._errors[children] @ self._sizes[children] / self._sizes[node]
+                children = self._tree.children[node - self._leaves]
+                below = self._errors[children] @ self._tree.sizes[children] / self._tree.sizes[node]
                 if admissible and below < self._errors[node]:
                     self._errors[node], self._split[node] = below, True
-            node = self._parents[node]
+            node = self._tree.parents[node]
 
     def _best_pruning(self, node: int) -> list[int]:
         pruning, waiting = [], [node]
         while waiting:
             if self._split[node := waiting.pop()]:
-                waiting += self._children[node - self._leaves].tolist()
+                waiting += self._tree.children[node - self._leaves].tolist()
             else:
                 pruning.append(node)
         return pruning

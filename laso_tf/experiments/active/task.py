@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import os
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from laso_tf.backbones import text
 from laso_tf.data import listing, sources
 from laso_tf.data.labels import PRESENT, learnable
 from laso_tf.data.refs import ImageRef
+from laso_tf.data.split import Split
 from laso_tf.embeddings.store import FeatureStore
 from laso_tf.errors import UserError
 from laso_tf.evaluation import logistic
@@ -25,20 +27,28 @@ from laso_tf.runs.feature_array import backbone_of
 from laso_tf.runs.run import Run
 from laso_tf.tagger import fitting, teaching
 
-USUAL_POOL, MAX_POOL = 4000, 10_000
+USUAL_POOL, MAX_POOL = 4000, 200_000
+_COCO_RELATED = os.path.join(os.path.dirname(__file__), "words", "coco_related.txt")
 
 
 @dataclasses.dataclass(frozen=True)
 class ActiveInputs:
-    """The paths that `laso active` takes. Without `downloads`, nothing uses ImageNet or the labels' names."""
+    """What `laso active` takes. Without `downloads`, nothing uses ImageNet or the labels' names."""
 
     data: str | None = None
     pool: str | None = None
+    pool_size: int | None = None
     cooccurrence: str | None = None
     related: str | None = None
     examples: str | None = None
     external_run: str | None = None
     downloads: bool = True
+
+    def __post_init__(self) -> None:
+        if self.pool and self.pool_size:
+            raise UserError(
+                "--pool names the pool's images, and --pool_size draws them. Give one of the two."
+            )
 
 
 class ActiveTask:
@@ -54,23 +64,14 @@ class ActiveTask:
             raise UserError(f"{run.path} has no unseen labels to learn. Train with --unseen=LABEL,LABEL.")
         self.run, self.store, self.inputs, self.extractor = run, store, inputs, run.extractor(store)
         parts = run.partition(inputs.data)
-        size = len(parts.training)
-        rows = np.sort(np.random.default_rng(0).permutation(size)[: min(USUAL_POOL, size // 2)])
-        if inputs.pool:
-            rows = lists.read_pool(inputs.pool, parts.training)
-        if not MIN_SAMPLE <= len(rows) <= min(MAX_POOL, size - MIN_SAMPLE):
-            raise UserError(
-                f"{inputs.pool or run.path}: a pool of {len(rows):,} of the {size:,} training images will not do. "
-                f"It must hold {MIN_SAMPLE} to {MAX_POOL:,}, and leave {MIN_SAMPLE} or more "
-                "to fit the known classifiers on."
-            )
+        rows = _pool_rows(parts.training, inputs)
         self._new = parts.unseen[(parts.evaluation.labels[:, parts.unseen] == PRESENT).any(axis=0)]
         if not len(self._new):
             raise UserError(f"No evaluation image of {run.path} holds an unseen label, so there is no test.")
         self.names = [parts.names[label] for label in self._new]
         self.pool = parts.training.take(rows).with_labels(self._new)
         self.test = parts.evaluation.with_labels(self._new)
-        self._outside = parts.training.take(~np.isin(np.arange(size), rows))
+        self._outside = parts.training.take(~np.isin(np.arange(len(parts.training)), rows))
         self._seen = parts.seen[learnable(self._outside.labels[:, parts.seen])]
         self._seen_names = [parts.names[label] for label in self._seen]
         self._cooccurrence = Cooccurrence.of(parts.names, self._outside.labels == PRESENT)
@@ -80,7 +81,10 @@ class ActiveTask:
             counts = self._cooccurrence.counts.diagonal()
             if missing := [parts.names[label] for label in self._new if not counts[label]]:
                 raise UserError(f"{inputs.cooccurrence} has no image of {listing.some(missing)}. Add some.")
-        self._related = lists.read_related(inputs.related, self.names, run.seen) if inputs.related else None
+        if inputs.related:
+            self._related = lists.read_related(inputs.related, self.names, run.seen)
+        else:
+            self._related = _shipped_related(self.names, run.seen)
         self._examples = [self._example_images(label) for label in range(len(self.names))]
         if lacking := [name for name, images in zip(self.names, self._examples, strict=True) if not images]:
             progress.note(
@@ -95,6 +99,17 @@ class ActiveTask:
         return results.fingerprint(
             [self.run.fingerprint, list(self.pool.ids), self._cooccurrence.counts.tolist()]
         )
+
+    def prior_fingerprint(self, name: str) -> str:
+        """Of whatever else a prior is made from."""
+        material: object = None
+        if name == "attribute":
+            material = {label: sorted(related) for label, related in self._related.items()}
+        elif name == "examples":
+            material = [[image.name for image in images] for images in self._examples]
+        elif name.startswith("external_") and self._external:
+            material = self._external.fingerprint
+        return results.fingerprint(material)
 
     @property
     def prior_names(self) -> list[str]:
@@ -116,7 +131,6 @@ class ActiveTask:
         classifiers, name_vectors = self._imagenet if source == "imagenet" else (None, None)
         classifiers = classifiers or (self._other_run if source else self._refitted)
         if kind == "attribute":
-            assert self._related
             return classifiers.mixed(priors.attribute(classifiers.names, self._related[self.names[label]]))
         if kind == "name":
             vectors = sentences.encode(classifiers.names) if name_vectors is None else name_vectors
@@ -207,3 +221,28 @@ class ActiveTask:
         return [
             self._outside.images[row] for row in np.random.default_rng(0).permutation(rows)[: priors.EXAMPLES]
         ]
+
+
+def _pool_rows(training: Split, inputs: ActiveInputs) -> np.ndarray:
+    size = len(training)
+    if inputs.pool:
+        rows = lists.read_pool(inputs.pool, training)
+        wanted = len(rows)
+    else:
+        wanted = inputs.pool_size or min(USUAL_POOL, size // 2)
+        rows = np.sort(np.random.default_rng(0).permutation(size)[:wanted])
+    if not MIN_SAMPLE <= wanted <= min(MAX_POOL, size - MIN_SAMPLE):
+        raise UserError(
+            f"{inputs.pool or '--pool_size'}: a pool of {wanted:,} of the {size:,} training images will not do. "
+            f"It must hold {MIN_SAMPLE} to {MAX_POOL:,}, and leave {MIN_SAMPLE} or more "
+            "to fit the known classifiers on."
+        )
+    return rows
+
+
+def _shipped_related(new: Sequence[str], known: Sequence[str]) -> dict[str, set[str]]:
+    """The package's list for the LaSO paper's split of COCO, or nothing if it does not fit these labels."""
+    try:
+        return lists.read_related(_COCO_RELATED, new, known)
+    except UserError:
+        return {}

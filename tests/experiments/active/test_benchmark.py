@@ -78,6 +78,35 @@ def test_running_one_method_keeps_the_others_and_refuses_to_mix_other_flags(trai
     assert results.read(path)["results"] == in_turns["results"]
 
 
+def test_a_method_is_finished_only_with_the_same_queries_pool_and_priors(trained_run, tmp_path):
+    related, path = tmp_path / "related.csv", str(tmp_path / "active.json")
+
+    def task(known=trained_run.seen[0], pool_size=40):
+        related.write_text("".join(f"{name},{known}\n" for name in trained_run.unseen))
+        inputs = ActiveInputs(related=str(related), pool_size=pool_size, downloads=False)
+        return ActiveTask(trained_run, FeatureStore(), inputs)
+
+    plan = benchmark.ActivePlan(["mcle", "f_plus", "all_labels_svm"], [0, 5])
+    assert benchmark.unfinished(task(), plan, path) == plan.methods
+    assert benchmark.benchmark(task(), plan, path)["setting"]["pool"] == 40
+    assert benchmark.unfinished(task(), plan, path) == []
+    assert benchmark.unfinished(task(known=trained_run.seen[1]), plan, path) == ["mcle"]
+    assert benchmark.unfinished(task(), dataclasses.replace(plan, queries=[9]), path) == ["mcle", "f_plus"]
+    assert benchmark.unfinished(task(pool_size=41), plan, path) == plan.methods
+
+
+def test_the_products_learner_is_left_out_of_a_pool_too_large_for_it(
+    trained_run, tmp_path, monkeypatch, capsys
+):
+    monkeypatch.setattr(benchmark, "MAX_POOL_WITH_REGIONS", 30)
+    task = ActiveTask(trained_run, FeatureStore(), ActiveInputs(pool_size=40, downloads=False))
+    with pytest.raises(UserError, match="default: the product's learner takes a pool of 30 at most"):
+        benchmark.benchmark(task, benchmark.ActivePlan(["default"]), str(tmp_path / "active.json"))
+    content = benchmark.benchmark(task, benchmark.ActivePlan(queries=[1]), str(tmp_path / "active.json"))
+    assert {row["method"] for row in content["results"]} == set(benchmark.POSTER_NAMES)
+    assert "Leaving out all_labels, default" in capsys.readouterr().err
+
+
 def test_labels_with_no_example_outside_the_pool_are_named(trained_run, tmp_path, capsys):
     parts = trained_run.partition()
     holders = parts.training.take(parts.training.labels[:, parts.unseen[0]] == 1).ids
@@ -90,6 +119,10 @@ def test_refusals(trained_run, tmp_path):
     (tmp_path / "all.txt").write_text("\n".join(trained_run.partition().training.ids))
     with pytest.raises(UserError, match="leave 20 or more"):
         ActiveTask(trained_run, FeatureStore(), ActiveInputs(pool=str(tmp_path / "all.txt")))
+    with pytest.raises(UserError, match="--pool_size: a pool of 5,000 of the 300"):
+        ActiveTask(trained_run, FeatureStore(), ActiveInputs(pool_size=5000))
+    with pytest.raises(UserError, match="Give one of the two"):
+        ActiveInputs(pool="all.txt", pool_size=50)
     with pytest.raises(UserError, match="no method 'best'"):
         benchmark.benchmark(None, benchmark.ActivePlan(["best"]), str(tmp_path / "active.json"))
 

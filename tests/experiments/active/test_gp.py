@@ -1,12 +1,14 @@
 import numpy as np
+import pytest
 import scipy.stats
 
+from laso_tf.experiments.active import strategies
 from laso_tf.experiments.active.learners import NOISE, Gp
 from laso_tf.experiments.active.strategies import GpEmoc, GpImpact
 from tests.experiments.active import pools
 
 VECTORS, PRIOR, LABELS, _ = pools.vectors(40)
-KERNEL = VECTORS.gram.astype(float) + 1
+KERNEL = VECTORS.pool.astype(float) @ VECTORS.pool.T + 1
 ROWS = list(range(20))
 
 
@@ -16,7 +18,9 @@ def refit(rows, y):
     return weights, PRIOR.pool + KERNEL[:, rows] @ weights
 
 
-def test_updates_impact_and_emoc_match_refitting_by_brute_force():
+@pytest.mark.parametrize("block", [1, 120, 1 << 16])
+def test_updates_impact_and_emoc_match_refitting_by_brute_force(monkeypatch, block):
+    monkeypatch.setattr(strategies, "_BLOCK", block)
     gp, rng, y = Gp(VECTORS, PRIOR), np.random.default_rng(0), 2.0 * LABELS[ROWS] - 1
     impact, emoc = GpImpact(gp, rng), GpEmoc(gp, rng)
     for rows in np.split(np.array(ROWS), [1, 2, 9]):
