@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from laso_tf import paths
 from laso_tf.backbones.backbone import Backbone, pretrained
 from laso_tf.backbones.extractor import Extractor
 from laso_tf.backbones.text import SIGLIP, TextEncoder
@@ -64,7 +65,7 @@ def teach(
         known_classifiers: False is `names="ignore"`.
     """
     tagger = output if isinstance(output, Tagger) else Tagger(output, store=store)
-    trained = None if run is None else Run.open(os.fspath(run))
+    trained = None if run is None else Run.open(paths.expanded(run))
     chosen = teaching.choose_backbone(tagger.backbone if tagger.exists else None, trained, backbone)
     lesson = None
     if sidecars is not None:

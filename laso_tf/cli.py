@@ -5,13 +5,15 @@ import difflib
 import importlib
 import io
 import os
+import re
 import sys
+import textwrap
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NoReturn
 
 from absl import app, flags, logging
 
-from laso_tf import cpus
+from laso_tf import cpus, paths
 from laso_tf.embeddings import DEFAULT_MAX_GB, ENGINES
 from laso_tf.errors import UserError
 
@@ -39,9 +41,9 @@ COMMANDS = {
     "fewshot": ("launch", "run the few-shot benchmark"),
     "active": ("launch", "run the benchmark of learning from yes-or-no answers"),
     "report": ("launch", "write one HTML page for one or more runs"),
-    "reproduce": ("launch", "train, score and report all of the LaSO paper's tables"),
+    "reproduce": ("launch", "train, score and report the papers' tables"),
     "prepare": ("launch", "download and convert the networks now, for a container or offline use"),
-    "export": ("launch", "write a SavedModel"),
+    "export": ("launch", "write a SavedModel, or an ONNX or LiteRT model"),
     "serve": ("launch", "answer requests for an exported model over HTTP"),
 }
 IMAGES_HELP = (
@@ -64,7 +66,10 @@ _SINGLE_FLAGS = (
         "folders",
     ),
 )
+# In these, `~` is no folder. A query expands its own paths.
+_TEXT_FLAGS = ("query", "text", "label_separator", "unknown_value")
 _HELP_FLAGS = {"-h", "-help", "--help", "--helpshort", "--helpfull"}
+_HELP_INDENT = 24
 _CPUS = flags.DEFINE_integer(
     "cpus",
     None,
@@ -75,6 +80,8 @@ _CPUS = flags.DEFINE_integer(
 
 def main() -> NoReturn:
     """The `laso` entry point."""
+    if len(sys.argv) > 2 and sys.argv[1] == "help":
+        sys.argv[1:] = [sys.argv[2], "--help"]
     command = sys.argv[1] if len(sys.argv) > 1 else "help"
     if command == "help" or command in _HELP_FLAGS:
         print("usage: laso COMMAND [--flag=value ...]\n")
@@ -137,12 +144,13 @@ def declare_store_flags() -> Callable[[], "FeatureStore"]:
 
 
 def _parse(name: str, argv: list[str]) -> list[str]:
+    argv = [argv[0], *map(_with_underscores, argv[1:])]
     try:
         rest: list[str] = flags.FLAGS(argv)
     except flags.Error as error:
-        _fail(name, f"{error}\n`{name} --help` lists the flags.", status=2)
+        _fail(name, f"{_explained(error, argv)}\n`{name} --help` lists the flags.", status=2)
     if rest[1:]:
-        _fail(name, f"unexpected argument {rest[1]!r}. Write flags as --name=value.", status=2)
+        _fail(name, _unexpected(rest[1]), status=2)
     typed = collections.Counter(
         word.lstrip("-").partition("=")[0] for word in argv[1:] if word.startswith("-")
     )
@@ -159,8 +167,48 @@ def _parse(name: str, argv: list[str]) -> list[str]:
         and "`-`" not in flags.FLAGS["output"].help
     ):
         _fail(name, "this --output cannot be printed. Give a name in place of `-`.", status=2)
+    _expand_home_folders()
     _keep_to_the_cpus()
     return rest
+
+
+def _with_underscores(word: str) -> str:
+    """`--dry-run` and `--no-browser` are `--dry_run` and `--nobrowser`."""
+    if not word.startswith("--"):
+        return word
+    name, equals, value = word[2:].partition("=")
+    prefix = "no" if name.startswith("no-") else ""
+    flag = name.removeprefix("no-").replace("-", "_")
+    return f"--{prefix}{flag}{equals}{value}" if flag in flags.FLAGS else word
+
+
+def _unexpected(argument: str) -> str:
+    return f"unexpected argument {argument!r}. Write flags as --name=value."
+
+
+def _explained(error: flags.Error, argv: list[str]) -> str:
+    """absl says of a missing flag only that it "must have a value other than None"."""
+    missing = [
+        f"--{name} is required. {flags.FLAGS[name].help}"
+        for name in flags.FLAGS
+        if f"Flag --{name} must have a value" in str(error)
+    ]
+    if not missing:
+        return str(error)
+    if argv[1:] and not argv[1].startswith("-"):
+        missing.insert(0, _unexpected(argv[1]))
+    return "\n".join(missing)
+
+
+def _expand_home_folders() -> None:
+    for name in flags.FLAGS:
+        flag = flags.FLAGS[name]
+        if not flag.present or name in _TEXT_FLAGS:
+            continue
+        if isinstance(flag.value, str):
+            flag.value = paths.expanded(flag.value)
+        elif isinstance(flag.value, list):
+            flag.value = [paths.expanded(item) if isinstance(item, str) else item for item in flag.value]
 
 
 def _keep_to_the_cpus() -> None:
@@ -173,10 +221,36 @@ def _keep_to_the_cpus() -> None:
 
 
 def _help(name: str, description: str) -> str:
-    modules = [module for module in flags.FLAGS.flags_by_module_dict() if not module.startswith("absl.")]
-    # module_help starts with a blank line and the module's name.
-    listings = [flags.FLAGS.module_help(module).split("\n", 2)[2] for module in reversed(modules)]
-    return "\n".join([f"usage: {name} [--flag=value ...]\n", description.strip(), "\nflags:", *listings])
+    """The launcher's own flags come first, in the order of their definition."""
+    lines = [f"usage: {name} [--flag=value ...]\n", description.strip(), "\nflags:"]
+    for module, defined in reversed(flags.FLAGS.flags_by_module_dict().items()):
+        if not module.startswith("absl."):
+            lines += map(_flag_help, defined)
+    return "\n".join(lines)
+
+
+def _flag_help(flag: flags.Flag) -> str:
+    """absl's own listing ends nearly every flag with lines such as `(default: '[]')`."""
+    usage, text = (
+        f"--{flag.name}",
+        flag.help.removesuffix(";\n    repeat this option to specify a list of values"),
+    )
+    if flag.boolean and flag.default is not False:
+        usage = f"--[no]{flag.name}"
+    if choices := re.match(r"<(.+?)>: ", text):
+        usage, text = f"{usage}={choices[1]}", text[choices.end() :]
+    if isinstance(flag, flags.MultiFlag) and "Repeat" not in text:
+        text += " Repeatable."
+    if flag.default is not False and flag.default not in (None, "", []):
+        default = (
+            f"{flag.default:g}" if isinstance(flag.default, float) else str(flag.default_as_str).strip("'")
+        )
+        text += f" Default: {default}."
+    if len(usage) < _HELP_INDENT - 3:
+        return textwrap.fill(
+            text, 100, initial_indent=f"  {usage:{_HELP_INDENT - 2}}", subsequent_indent=" " * _HELP_INDENT
+        )
+    return f"  {usage}\n" + textwrap.indent(textwrap.fill(text, 100 - _HELP_INDENT), " " * _HELP_INDENT)
 
 
 def _fail(name: str, message: str, status: int = 1) -> NoReturn:

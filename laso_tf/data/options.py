@@ -2,6 +2,8 @@
 
 import dataclasses
 
+from laso_tf import paths
+
 # In the order in which they are tried.
 FORMATS = (
     "coco",
@@ -58,3 +60,7 @@ class ReadOptions:
     skip_bad_images: bool = False
     region_label: str | None = None
     known_labels: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.images:
+            object.__setattr__(self, "images", paths.expanded(self.images))

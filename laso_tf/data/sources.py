@@ -12,7 +12,7 @@ from typing import IO
 import numpy as np
 from PIL import Image
 
-from laso_tf import progress, storage
+from laso_tf import paths, progress, storage
 from laso_tf.data import checking, images, listing
 from laso_tf.data.catalogue import read_catalogue
 from laso_tf.data.dataset import Dataset, is_dataset
@@ -39,10 +39,11 @@ def list_images(given: Images) -> list[ImageRef]:
     found: list[ImageRef] = []
     for one in _each(given):
         if isinstance(one, str | os.PathLike):
-            is_missing = (
-                one is not given and listing.has_image_suffix(os.fspath(one)) and not os.path.exists(one)
-            )
-            found += [_file(os.fspath(one))] if is_missing else _list_path(os.fspath(one))
+            path = paths.expanded(one)
+            if path.startswith(("http://", "https://")):
+                raise UserError(f"{path} is a web address. Download it, and give the file or its bytes.")
+            is_missing = one is not given and listing.has_image_suffix(path) and not os.path.exists(path)
+            found += [_file(path)] if is_missing else _list_path(path)
         elif isinstance(one, ImageRef):
             found.append(one)
         else:
@@ -107,8 +108,8 @@ def _read_file_list(path: str) -> list[ImageRef]:
         raise UserError(f"{path} is in UTF-16. Save it as UTF-8.")
     lines = re.split(r"\0|\r\n?|\n", content.decode("utf-8-sig", errors="surrogateescape"))
     # Editors leave spaces around a line, and Windows' "Copy as path" puts it in quotes.
-    paths = [line if os.path.lexists(line) else line.strip().strip('"') for line in lines]
-    files = [_file(file) for file in paths if file and not (listing.is_text(file) or os.path.isdir(file))]
+    names = [line if os.path.lexists(line) else line.strip().strip('"') for line in lines]
+    files = [_file(file) for file in names if file and not (listing.is_text(file) or os.path.isdir(file))]
     if not any(os.path.exists(image.path) for image in files):
         raise UserError(f"{path} names no file that exists. Give a path to a line, from the current folder.")
     return files

@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from laso_tf import progress
+from laso_tf import paths, progress
 from laso_tf.backbones import text
 from laso_tf.backbones.backbone import Backbone, agreed, pretrained
 from laso_tf.backbones.extractor import Extractor, Found
@@ -106,7 +106,7 @@ class Searcher:
         self._queries = queries
         self._tagger = None if tagger is None else opened(tagger)
         self._language = language_of(language, self._tagger)
-        self._run = None if run is None else Run.open(os.fspath(run))
+        self._run = None if run is None else Run.open(paths.expanded(run))
         backbones = {
             "--run": self._run.backbone if self._run else None,
             "--tagger": self._tagger.backbone if self._tagger else None,

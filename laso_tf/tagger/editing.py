@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 
+from laso_tf import paths
 from laso_tf.data import listing, sources
 from laso_tf.data.sources import Images
 from laso_tf.embeddings.store import FeatureStore
@@ -75,7 +76,7 @@ def forget(record: Record, labels: Sequence[Label], images: Images, store: Featu
 
 
 def _annotated_among(record: Record, labels: Sequence[Label], given: Images, store: FeatureStore) -> set[str]:
-    path = os.fspath(given) if isinstance(given, str | os.PathLike) else None
+    path = paths.expanded(given) if isinstance(given, str | os.PathLike) else None
     listed = sources.list_images(given) if path is None or os.path.exists(path) else []
     pairs = zip(listed, store.digests(listed), strict=True)
     images = [image.known_as(digest) for image, digest in pairs if isinstance(digest, str)]

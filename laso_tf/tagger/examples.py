@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from laso_tf import progress
+from laso_tf import paths, progress
 from laso_tf.data import listing, sources
 from laso_tf.data.dataset import is_dataset
 from laso_tf.data.labels import ABSENT, PRESENT, UNKNOWN
@@ -84,7 +84,7 @@ def read(
     """
     if isinstance(examples, Mapping):
         return of_mapping(examples, options)
-    path = os.fspath(examples) if isinstance(examples, str | os.PathLike) else None
+    path = paths.expanded(examples) if isinstance(examples, str | os.PathLike) else None
     if path is not None and not sources.is_only_images(path):
         return _of_annotations(path, named, existing, options)
     if len(named) != 1:

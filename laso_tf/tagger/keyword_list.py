@@ -18,6 +18,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
+from laso_tf import paths
 from laso_tf.data import listing
 from laso_tf.data.readers.document import Document
 from laso_tf.data.sources import Path
@@ -105,7 +106,8 @@ def read(source: Keywords, encoding: str | None = None, screen: Screen = proper_
     if isinstance(source, KeywordList):
         return source
     if isinstance(source, str | os.PathLike):
-        return parse(_text_of(os.fspath(source), encoding), os.fspath(source), screen)
+        path = paths.expanded(source)
+        return parse(_text_of(path, encoding), path, screen)
     given = list(source)
     if given and all(isinstance(each, Keyword) for each in given):
         return KeywordList([each for each in given if isinstance(each, Keyword)])

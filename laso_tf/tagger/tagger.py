@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from laso_tf import paths
 from laso_tf.backbones import word_lists
 from laso_tf.backbones.backbone import Backbone, agreed, pretrained
 from laso_tf.backbones.extractor import Extractor
@@ -75,11 +76,11 @@ class Tagger:
         engine: str = "auto",
         store: FeatureStore | None = None,
     ) -> None:
-        self.store = store or FeatureStore(os.fspath(cache_dir) if cache_dir else None, cache_gb, engine)
+        self.store = store or FeatureStore(paths.expanded(cache_dir) if cache_dir else None, cache_gb, engine)
         self.changes: list[str] = []
         self._changed_ids: set[str] = set()
         self._caches_memory_images = bool(store or cache_dir)
-        self._home = folder.InMemory() if path is None else folder.Folder(os.fspath(path))
+        self._home = folder.InMemory() if path is None else folder.Folder(paths.expanded(path))
         self._fitter: Fitter | None = None
         self._predictor: Predictor | None = Predictor(pretrained(backbone) if backbone else SIGLIP)
         if self.exists:
@@ -87,22 +88,23 @@ class Tagger:
             if backbone:
                 agreed({"the tagger": self.backbone, "--backbone": pretrained(backbone)})
         elif path is not None:
-            folder.check_output(os.fspath(path))
+            folder.check_output(paths.expanded(path))
 
     @classmethod
     def open(cls, path: Path, **options: Any) -> Self:
         """Opens a saved tagger, and fails if there is none. `options` are those of the constructor."""
-        folder.require(os.fspath(path))
+        folder.require(paths.expanded(path))
         return cls(path, **options)
 
     def save(self, path: Path) -> Self:
         """Copies the tagger, with its history, into a new folder. Later changes are saved there."""
+        path = paths.expanded(path)
         if not (self.path and os.path.realpath(path) == os.path.realpath(self.path) and self.exists):
             if not self.exists:
                 self._home = folder.InMemory()
                 with self.writing():
                     pass
-            home = folder.Folder(os.fspath(path))
+            home = folder.Folder(path)
             home.start_from(self._home)
             self._home = home
         return self.reload()
@@ -195,6 +197,7 @@ class Tagger:
         """The examples whose label is probably wrong, the likeliest first.
 
         Each has its `image`, `label`, `answer` and `probability` of being wrong, and in a group the `likelier` label.
+        Corrections are left out: each contradicts the model, however right it is.
         """
         if not any(each.fit.suspects for each in self.predictor.fitted):
             return []
@@ -478,7 +481,7 @@ class Tagger:
         with self.changing("a refit"):  # The check must be of a fit that is up to date.
             pass
         predictor = self.predictor.only(label)
-        table = Truth.read(os.fspath(truth), predictor, reading or ReadOptions())
+        table = Truth.read(paths.expanded(truth), predictor, reading or ReadOptions())
         for name in table.labels:
             checks.require_checkable(predictor.relations, predictor[name].label)
         for tags in prediction.note_errors(

@@ -13,7 +13,7 @@ import pathlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import IO, TextIO
 
-from laso_tf import progress, storage
+from laso_tf import paths, progress, storage
 from laso_tf.embeddings.store import default_folder
 from laso_tf.errors import UserError
 from laso_tf.tagger.prediction import Tags
@@ -31,7 +31,7 @@ def write_table(
     cache_folder: str | None = None,
 ) -> None:
     """Writes a file whole or not at all, in the format that its name says unless one is given."""
-    path = os.fspath(path)
+    path = paths.expanded(path)
     format = format or formats.choose(None, path)
     with storage.locked(path):
         check_table(path, format)

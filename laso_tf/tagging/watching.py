@@ -15,7 +15,7 @@ from collections.abc import Generator, Iterator, Sequence
 
 import numpy as np
 
-from laso_tf import progress, storage
+from laso_tf import paths, progress, storage
 from laso_tf.backbones.extractor import Extractor
 from laso_tf.data import listing
 from laso_tf.data.refs import ImageRef
@@ -61,10 +61,10 @@ def watch(
     tagger = opened(tagger, store)
     request = Request(
         tagger.path or "",
-        os.fspath(images),
-        output=None if output is None else os.fspath(output),
+        paths.expanded(images),
+        output=None if output is None else paths.expanded(output),
         xmp=xmp,
-        folders=None if folders is None else os.fspath(folders),
+        folders=None if folders is None else paths.expanded(folders),
         labels=[labels] if isinstance(labels, str) else labels,
         watch=True,
         settle=settle,
