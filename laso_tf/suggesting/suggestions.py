@@ -96,13 +96,12 @@ def suggest(
         raise UserError(f"{backbone.name} has no text tower. Use {SIGLIP.name}, the default.")
     listed = sources.list_images(images)
     extractor = Extractor(backbone, store)
-    sample = teaching.read_sample(listed, extractor).images
-    if len(sample) < MIN_SAMPLE:
+    found = teaching.read_sample(listed, extractor, patches=True)
+    if len(found.images) < MIN_SAMPLE:
         raise UserError(
-            f"Suggestions need at least {MIN_SAMPLE} images, and only {len(sample)} could be read. "
+            f"Suggestions need at least {MIN_SAMPLE} images, and only {len(found.images)} could be read. "
             "`laso search --explain --query=IMAGE` says what one image shows."
         )
-    found = extractor.features(sample, patches=True)
     keywords = from_features(found.features, backbone, extractor.store)
     if not keywords:
         progress.note("No keyword fits these images well. Teach your own, with `laso teach --examples`.")

@@ -223,9 +223,7 @@ class Fitter:
         sample = self._sample(record, context)
         novelty = self._novelty(record, context)
         others = self._rivals_of(record, context, label)
-        plain = None
-        if data.zero_shot:
-            plain = self._zero_shot_classifier(label, others, None)
+        plain = self._zero_shot_classifier(label, others, None) if data.zero_shot and novelty else None
 
         def job() -> LabelFit:
             with blas.one_thread():

@@ -113,9 +113,9 @@ def in_sample_order(images: Sequence[ImageRef]) -> list[ImageRef]:
     return shuffled + [image for image in images if not sources.may_be_photo(image)]
 
 
-def read_sample(images: Sequence[ImageRef], extractor: Extractor) -> Found:
+def read_sample(images: Sequence[ImageRef], extractor: Extractor, patches: bool = False) -> Found:
     """Brings a fixed random subset of the images into the store."""
-    found = extractor.features(in_sample_order(images)[:SAMPLE_PER_LESSON])
+    found = extractor.features(in_sample_order(images)[:SAMPLE_PER_LESSON], patches=patches)
     found.note_unreadable()
     return found
 
