@@ -1,4 +1,4 @@
-"""Lists a tagger's labels and their quality, or all that was said of one label.
+"""Lists a tagger's labels and their quality, or the annotations of one label.
 
 laso show --tagger=tagger
 laso show --tagger=tagger --label=dog

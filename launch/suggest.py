@@ -4,6 +4,7 @@ laso suggest --images=photos > keywords.txt
 laso teach --keywords=keywords.txt --unlabelled=photos --output=tagger
 """
 
+import sys
 from typing import TYPE_CHECKING
 
 from absl import flags
@@ -25,6 +26,7 @@ _open_store = cli.declare_store_flags()
 
 def main() -> None:
     from laso_tf import progress
+    from laso_tf.data import listing
     from laso_tf.suggesting import suggestions
 
     if _GALLERY.value:
@@ -34,6 +36,9 @@ def main() -> None:
     store = _open_store()
     found = suggestions.suggest(_IMAGES.value, backbone=_BACKBONE.value, store=store)
     print(found, flush=True)
+    if found and not sys.stdout.isatty():
+        count = listing.counted(len(found), "keyword")
+        progress.note(f"Suggested {count}. Edit the list, then give it to `laso teach --keywords`.")
     if _GALLERY.value:
         _write_gallery(_GALLERY.value, found, store.folder)
         progress.note(f"Saved {_GALLERY.value}")

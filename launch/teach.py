@@ -115,7 +115,9 @@ def main() -> None:
         reading=reading_flags.read_options(),
         store=_open_store(),
     )
-    print(tagger.show(changed_first=True), "", *tagger.changes, f"Saved {_OUTPUT.value}", sep="\n")
+    table = tagger.show(changed_first=True)
+    changes = [line for line in tagger.changes if line not in table.splitlines()]
+    print(table, "", *changes, f"Saved {_OUTPUT.value}", sep="\n")
 
 
 def _preview() -> None:

@@ -75,6 +75,9 @@ def download(repository: str, filename: str = WEIGHTS) -> str:
         if _has_hash(path, expected):
             return path
         progress.note(f"{path} is damaged, so it is downloaded again.")
+    else:
+        cache = huggingface_hub.constants.HF_HUB_CACHE
+        progress.note(f"Downloading {filename} of {repository} into {cache}; this is done once.")
     try:
         path = huggingface_hub.hf_hub_download(
             repository,

@@ -18,6 +18,7 @@ import numpy as np
 from laso_tf import progress
 from laso_tf.backbones.backbone import Backbone
 from laso_tf.data import images as image_files
+from laso_tf.data import listing
 from laso_tf.data.identity import picture_digest
 from laso_tf.data.images import load_augmented
 from laso_tf.data.refs import ImageRef
@@ -63,7 +64,9 @@ class Found:
 
     def note_unreadable(self) -> None:
         if self.bad:
-            progress.note(f"Skipped {len(self.bad):,} file(s) that cannot be read:{self._listed()}")
+            progress.note(
+                f"Skipped {listing.counted(len(self.bad), 'file')} that cannot be read:{self._listed()}"
+            )
 
     def refuse_unreadable(self) -> "Found":
         if self.bad:

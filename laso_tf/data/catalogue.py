@@ -134,7 +134,9 @@ def _index(annotations: Annotations, path: str, source: Source) -> _Index:
             raise UserError(f"{path}: the label {label!a} is not valid Unicode. Rename it.")
         spellings[fold(label)].append(label)
     if alike := [" / ".join(names) for names in spellings.values() if len(names) > 1]:
-        source.note(f"These are spelled alike, and are kept as separate labels: {listing.some(alike)}.")
+        source.note(
+            f"These are spelled alike. A dataset keeps them apart, and a tagger joins them: {listing.some(alike)}."
+        )
     numbers = {label: number for number, label in enumerate(labels)}
     return _Index(labels, {name: numbers[label] for name, label in seen_as.items() if label})
 

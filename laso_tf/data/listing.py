@@ -66,6 +66,11 @@ def some(names: Sequence[str], most: int = 5) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
+def counted(count: int, noun: str) -> str:
+    """`1 image`, or `2,000 images`."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def list_files(folder: str) -> list[str]:
     """Every file at any depth, as sorted relative paths with `/`, without hidden and system files."""
     if storage.is_remote(folder):

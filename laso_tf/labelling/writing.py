@@ -210,9 +210,12 @@ class _Plan:
             raise UserError(f"{_CHANGED}, so nothing was written. Preview again.")
 
     def report(self) -> dict[str, Any]:
-        names = dict.fromkeys([*self._labels, *self._removed])
+        names = list(dict.fromkeys([*self._labels, *self._removed]))
         if len(names) > _LISTED:
-            names = dict.fromkeys(name for name in names if self._tagged[name] or self._removed[name])
+            names = [name for name in names if self._tagged[name] or self._removed[name]]
+        names.sort(
+            key=lambda name: not (self._added[name] or self._removed[name])
+        )  # What changes comes first.
         return {
             "plan": self._digest.hexdigest(),
             "labels": [[name, self._tagged[name], self._added[name], self._removed[name]] for name in names],

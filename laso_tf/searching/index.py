@@ -46,7 +46,7 @@ class Match:
             `tag`, or 1 or 0 where a person said yes or no.
     """
 
-    source: ImageRef = dataclasses.field(repr=False)
+    source: ImageRef
     row: int
     score: float
     probability: float = 1.0
@@ -61,6 +61,10 @@ class Match:
         """In a clip, the seconds from its start."""
         ms = self.source.milliseconds
         return None if ms is None else ms / 1000
+
+    def __repr__(self) -> str:
+        figures = f"score={self.score:.4f}, probability={self.probability:.4f}"
+        return f"Match(image={self.image!r}, row={self.row}, {figures})"
 
 
 class Index:

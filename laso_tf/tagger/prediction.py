@@ -45,19 +45,23 @@ class Tags:
         is_annotated: whether the tagger has a yes or a no for it, which rules it out as a test image.
     """
 
-    source: ImageRef = dataclasses.field(repr=False)
+    source: ImageRef
     labels: list[str]
     scores: dict[str, float]
     unfamiliar: bool = False
     error: str | None = None
-    is_annotated: bool = dataclasses.field(default=False, repr=False)
+    is_annotated: bool = False
     times: dict[str, list[Span]] | None = None
-    best_ms: dict[str, int] | None = dataclasses.field(default=None, repr=False)
+    best_ms: dict[str, int] | None = None
 
     @property
     def image(self) -> str:
         """Its path, or its file name in a dataset."""
         return self.source.name
+
+    def __repr__(self) -> str:
+        shown = ", ".join(f"{name}={getattr(self, name)!r}" for name in COLUMNS)
+        return f"Tags({shown})"
 
     def picture(self, label: str) -> ImageRef:
         """What to show for a label: the image, or a video's best frame."""

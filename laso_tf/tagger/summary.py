@@ -8,6 +8,7 @@ from typing import Any
 from laso_tf.backbones.word_lists import ENGLISH, languages
 from laso_tf.data import listing
 from laso_tf.learning import precision
+from laso_tf.learning.annotations import Origin
 from laso_tf.learning.sample import MIN_SAMPLE
 from laso_tf.tagger import checks
 from laso_tf.tagger.labels import Answer
@@ -31,7 +32,7 @@ def describe(predictor: Predictor, in_full: bool = False, first: Collection[str]
     rows = [_cells(each) for each in fitted]
     header = [column for column in rows[0] if any(row[column] != "-" for row in rows)]
     examples = {digest for id_ in predictor.ids for digest in predictor.overrides.answers[id_]}
-    title = f"{len(rows)} label(s) from {len(examples):,} example(s)"
+    title = f"{listing.counted(len(rows), 'label')} from {listing.counted(len(examples), 'example')}"
     if predictor.unlabelled:
         title += f" and {predictor.unlabelled:,} unlabelled images"
     title += f", on {predictor.backbone.name}"
@@ -162,19 +163,24 @@ def _describe_group(group: dict[str, Any]) -> str:
 
 def label_errors(record: Record, predictor: Predictor) -> list[dict[str, Any]]:
     images, names = record.image_names(), dict(zip(predictor.ids, predictor.labels, strict=True))
-    rows = [
-        {
-            "image": images[digest],
-            "label": each.label.name,
-            "answer": "yes" if answers[digest] else "no",
-            "likelier": names.get(each.fit.confusions.get(digest, "")),
-            "probability": probability,
-        }
-        for each in predictor.fitted
-        for answers in [predictor.overrides.answers[each.label.id]]
-        for digest, probability in each.fit.suspects.items()
-        if digest in answers and digest in images and probability >= 0.5
-    ]
+    rows: list[dict[str, Any]] = []
+    for each in predictor.fitted:
+        answers = predictor.overrides.answers[each.label.id]
+        for digest, probability in each.fit.suspects.items():
+            if digest not in answers or digest not in images or probability < 0.5:
+                continue
+            annotation = record.annotations(each.label.id).get(digest)
+            if annotation and annotation.origin == Origin.CORRECTED:
+                continue
+            rows.append(
+                {
+                    "image": images[digest],
+                    "label": each.label.name,
+                    "answer": "yes" if answers[digest] else "no",
+                    "likelier": names.get(each.fit.confusions.get(digest, "")),
+                    "probability": probability,
+                }
+            )
     return sorted(rows, key=lambda row: -row["probability"])
 
 
@@ -210,7 +216,7 @@ def annotations_table(name: str, rows: list[dict[str, Any]]) -> str:
     lines = [
         [row["image"], row["answer"], row["origin"], "doubted" if row["doubted"] else ""] for row in rows
     ]
-    table = Table(f"What was said of {name!r}", ["image", "answer", "origin", ""], lines, keys=4)
+    table = Table(f"Annotations of {name!r}", ["image", "answer", "origin", ""], lines, keys=4)
     return str(table) or "It has no examples."
 
 

@@ -174,7 +174,9 @@ class Job:
         parts = [str(table) or title]
         if len(table.lines) < len(self.predictor.labels):
             parts.append(
-                f"{len(labels):,} of {len(self.predictor.labels):,} labels were given. --json counts each."
+                f"{len(labels):,} of {len(self.predictor.labels):,} labels were given"
+                + (f"; those are the {len(table.lines)} commonest" if len(table.lines) < len(labels) else "")
+                + ". --json counts each."
             )
         parts += [_unfamiliar_note(self.unfamiliar)] if self.unfamiliar else []
         parts += [self.truth.report()] if self.truth else []

@@ -280,6 +280,14 @@ def test_tags_are_written_only_as_previewed(visit, photos, output, kind):
     assert page.write(kind)["labels"] == [["red", 2, 0, len(names) - 2]]
 
 
+def test_a_preview_lists_the_labels_that_change_first(named):
+    page = named(names=["red", "blue"])
+    page.write("table", page.write("table"))
+    assert [row[0] for row in page.write("table")["labels"]] == ["red", "blue"]
+    page.post("threshold", label=page.labels()["blue"], threshold=1)
+    assert [row[0] for row in page.write("table")["labels"]] == ["blue", "red"]
+
+
 def test_refusals(photos, output, tmp_path):
     for request, message in [
         (Request(str(photos), str(photos)), "is not a tagger"),

@@ -236,9 +236,7 @@ def test_the_commands(tagger, album, tmp_path):
     copy = shutil.copytree(tagger, tmp_path / "copy")
     (tmp_path / "few.csv").write_text("image,labels\nblue0.png,blue\n")
     taught = laso("teach", f"--examples={tmp_path}/few.csv", f"--images={album}", f"--output={copy}")
-    assert (
-        "3 label(s) from 7 example(s) and 40 unlabelled" in taught.stdout and "Added 'blue'" in taught.stdout
-    )
+    assert "3 labels from 7 examples and 40 unlabelled" in taught.stdout and "Added 'blue'" in taught.stdout
     assert "'blue' → 'navy'" in laso("edit", f"--tagger={copy}", "--label=blue", "--rename=navy").stdout
     assert "blue0.png" in laso("show", f"--tagger={copy}", "--label=navy").stdout
     printed = laso("tag", f"--tagger={copy}", f"--images={album}/blue4.png")

@@ -96,7 +96,7 @@ class Lesson:
         verb = "Would learn" if dry_run else "Learned"
         lines = [f"{verb} nothing from keywords."]
         if self.learned:
-            lines = [f"{verb} {yeses:,} yes(es) and {len(self.learned) - yeses:,} no(es) from keywords:"]
+            lines = [f"{verb} {yeses:,} yes and {len(self.learned) - yeses:,} no from keywords:"]
             lines += self._lines(self.learned, dry_run)
         if self.doubtful:
             lines.append(f"Left out {len(self.doubtful):,} that may not be your edits:")

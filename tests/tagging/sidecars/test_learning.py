@@ -59,7 +59,7 @@ def test_edits_are_learned_once_and_named(write, learn, photos):
     give(photos / "grey7.png", "red")
     (photos / "grey8.png.xmp").write_text("<")
     assert learn() == {("red", "red4.png"): "no", ("green", "red5.png"): "yes", ("red", "grey7.png"): "yes"}
-    assert "2 yes(es) and 1 no(es)" in learn.report and "red4.png: no for 'red'" in learn.report
+    assert "2 yes and 1 no" in learn.report and "red4.png: no for 'red'" in learn.report
     write()
     assert learn() == {} and "Learned nothing from keywords" in learn.report
 
@@ -250,9 +250,7 @@ def test_the_commands_preview_learn_and_report(colours, overwritten, photos):
     teach = ["teach", f"--sidecars={photos}", f"--output={colours}"]
     before = {path: path.read_bytes() for path in [*colours.iterdir(), *photos.iterdir()]}
     preview = laso(*teach, "--dry_run")
-    assert (
-        "Would learn 0 yes(es) and 1 no(es)" in preview and "red4.png: no for 'red' (your manager" in preview
-    )
+    assert "Would learn 0 yes and 1 no" in preview and "red4.png: no for 'red' (your manager" in preview
     assert {path: path.read_bytes() for path in [*colours.iterdir(), *photos.iterdir()]} == before
     assert "red5.png: no for 'red'" in laso(*teach)
     laso_tf.edit(colours, "red", threshold=0)
