@@ -17,6 +17,7 @@ import shutil
 import stat
 import tempfile
 import threading
+import unicodedata
 import uuid
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
@@ -25,12 +26,13 @@ from typing import IO, Any
 import filelock
 import numpy as np
 
+from laso_tf import portable
 from laso_tf.errors import UserError
 
 _LOCK = re.compile(r"\.laso-[0-9a-f]{16}\.lock")
 _ACL = "system.posix_acl_access"
 _STAGING = ".laso-staging-"
-_holders: dict[str, int] = {}  # The thread of this process that holds each real path.
+_holders: dict[str, int] = {}  # The thread of this process that holds each lock file.
 
 
 def is_remote(path: str) -> bool:
@@ -64,7 +66,7 @@ def list_folder(path: str) -> list[str]:
 
 
 def open_file(path: str, mode: str = "rb") -> IO[bytes]:
-    return gfile(path).GFile(path, mode) if is_remote(path) else open(path, mode)
+    return gfile(path).GFile(path, mode) if is_remote(path) else portable.open_binary(path, mode)
 
 
 def read_bytes(path: str) -> bytes:
@@ -113,20 +115,21 @@ def locked(path: str, wait: bool = False) -> Iterator[None]:
     in it, is cleared here. Buckets have no locks.
     """
     real = os.path.realpath(path)
-    if is_remote(path) or _holders.get(real) == threading.get_ident():
+    lock_file = _lock_file(real)
+    if is_remote(path) or _holders.get(lock_file) == threading.get_ident():
         yield
         return
     with contextlib.ExitStack() as stack:
         try:
-            stack.enter_context(_holding(_lock_file(real), wait))
+            stack.enter_context(_holding(lock_file, wait))
         except filelock.Timeout:
             raise UserError(
                 f"Another command is writing {path}. Wait for it to end, and try again."
             ) from None
         except OSError as error:
             raise UserError(f"{path} cannot be written ({error.strerror}). Choose another place.") from error
-        _holders[real] = threading.get_ident()
-        stack.callback(_holders.pop, real)
+        _holders[lock_file] = threading.get_ident()
+        stack.callback(_holders.pop, lock_file)
         if os.path.isdir(real):
             _settle(real)
             clear_leftovers(real)
@@ -135,14 +138,14 @@ def locked(path: str, wait: bool = False) -> Iterator[None]:
 
 def is_locked_by_another(path: str) -> bool:
     """Whether another thread or process holds `locked(path)`, or was killed while it did."""
-    real = os.path.realpath(path)
-    return _holders.get(real) != threading.get_ident() and os.path.exists(_lock_file(real))
+    lock_file = _lock_file(os.path.realpath(path))
+    return _holders.get(lock_file) != threading.get_ident() and os.path.exists(lock_file)
 
 
 def clear_leftovers(folder: str) -> None:
     """Removes what killed writers of the files in a local folder left there, and spares living writers."""
     for name in filter(_LOCK.fullmatch, os.listdir(folder)):
-        with contextlib.suppress(OSError), _holding(os.path.join(folder, name), wait=False):
+        with contextlib.suppress(OSError, UserError), _holding(os.path.join(folder, name), wait=False):
             pass
 
 
@@ -172,7 +175,7 @@ def replacing(path: str) -> Iterator[IO[bytes]]:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
-            os.replace(partial, real)
+            portable.replace(partial, real)
         finally:
             _remove(partial)
 
@@ -195,7 +198,7 @@ def replacing_folder(
             try:
                 os.mkdir(partial)
                 yield partial
-                os.rename(partial, real)
+                portable.replace(partial, real)
             finally:
                 _remove(partial)
             return
@@ -242,6 +245,7 @@ def _lock_file(real: str) -> str:
     parent, name = os.path.split(real)
     if os.path.isdir(real) and (os.path.ismount(real) or not os.access(parent, os.W_OK)):
         parent, name = real, ""
+    name = unicodedata.normalize("NFD", name).casefold()  # Many disks take such spellings for one name.
     return os.path.join(parent, f".laso-{hashlib.sha256(os.fsencode(name)).hexdigest()[:16]}.lock")
 
 
@@ -312,13 +316,13 @@ def _remove(path: str) -> None:
     if _is_folder(path):
         gfile(path).rmtree(path) if is_remote(path) else shutil.rmtree(path)
     elif exists(path):
-        gfile(path).remove(path) if is_remote(path) else os.remove(path)
+        gfile(path).remove(path) if is_remote(path) else portable.remove(path)
 
 
 def move(source: str, target: str) -> None:
     """Renames a file or folder, over any file that is there."""
     if not is_remote(source):
-        os.replace(source, target)
+        portable.replace(source, target)
     elif _is_folder(source):
         _make_folder(target)
         for name in list_folder(source):

@@ -1,3 +1,4 @@
+import contextlib
 import os
 import pathlib
 import shutil
@@ -27,6 +28,11 @@ pillow_heif.register_heif_opener()  # For tests that write HEIC. laso itself reg
 def pytest_addoption(parser):
     for marker in OPT_IN_MARKERS:
         parser.addoption(f"--{marker}", action="store_true", help=f"also run the tests marked {marker}")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("posix") and os.name != "posix":
+        pytest.skip("needs POSIX permissions, signals or file names")
 
 
 def pytest_collection_modifyitems(config, items):
@@ -117,3 +123,13 @@ def teach(tmp_path):
 def scenes(tmp_path_factory):
     """Images for the stand-in backbone, which a test must not change."""
     return standin.scenes(tmp_path_factory.mktemp("standin") / "photos")
+
+
+@pytest.fixture
+def symlinks(tmp_path_factory):
+    """Skips a test where links cannot be made: on Windows outside Developer Mode, and under Wine."""
+    link = tmp_path_factory.mktemp("symlinks") / "link"
+    with contextlib.suppress(OSError):
+        link.symlink_to(__file__)
+    if not link.is_symlink():
+        pytest.skip("no symbolic links")

@@ -1,6 +1,7 @@
 """The page's routes. Images are named by their digest, so no request can name a file."""
 
 import dataclasses
+import mimetypes
 import os
 from typing import Any
 
@@ -29,6 +30,8 @@ MAX_BODY = 100_000
 _MAX_QUESTIONS = 24
 _MAX_SUGGESTED = 2000
 _SIDES = {"small": 360, "medium": 720, "large": 1600}
+# Python would take these from Windows' registry, where editors change them. A browser then refuses the files.
+_STATIC_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
 _GRID_WAIT_SECONDS = (
     1.0  # For the refit. A whole grid from the fit before would waste more of a person's time.
 )
@@ -37,6 +40,8 @@ Json = dict[str, Any]
 
 
 def create_app(workspace: Workspace, token: str) -> flask.Flask:
+    for suffix, media_type in _STATIC_TYPES.items():
+        mimetypes.add_type(media_type, suffix)
     app = flask.Flask(__name__)
     app.config["MAX_CONTENT_LENGTH"] = MAX_BODY
     guard.install(app, token)

@@ -98,7 +98,11 @@ def _redirect_file(address: str, output: str) -> Iterator[str]:
     It lies in the tagger's folder, because browsers in a sandbox cannot read the system's temporary one.
     """
     os.makedirs(output, exist_ok=True)
-    with tempfile.NamedTemporaryFile("w", prefix=".open-", suffix=".html", dir=output) as file:
+    # On Windows, others cannot read a file that deletes itself.
+    with tempfile.NamedTemporaryFile("w", prefix=".open-", suffix=".html", dir=output, delete=False) as file:
         file.write(f'<!doctype html><meta http-equiv="refresh" content="0;url={html.escape(address)}">')
-        file.flush()
+    try:
         yield pathlib.Path(file.name).absolute().as_uri()
+    finally:
+        with contextlib.suppress(OSError):
+            os.remove(file.name)

@@ -2,7 +2,6 @@
 
 import contextlib
 import io
-import pathlib
 import sqlite3
 import zipfile
 from collections.abc import Iterator, Mapping
@@ -11,6 +10,7 @@ from typing import Any
 import google_crc32c
 import numpy as np
 
+from laso_tf import portable
 from laso_tf.errors import UserError
 
 FORMAT_VERSION = 3
@@ -41,7 +41,7 @@ class Database:
 
     def __init__(self, path: str | None = None) -> None:
         self.path = path
-        address = pathlib.Path(path).absolute().as_uri() if path else "file::memory:"
+        address = portable.sqlite_uri(path) if path else "file::memory:"
         with self.explaining_errors():
             self.connection = sqlite3.connect(
                 address, timeout=600, uri=True, isolation_level=None, check_same_thread=False
@@ -61,6 +61,7 @@ class Database:
         """Reads see one moment. Writes are all on disk when it ends, or none is."""
         with self.explaining_errors():
             self.execute("PRAGMA synchronous = EXTRA")
+            self.execute("PRAGMA fullfsync = ON")  # On macOS, fsync alone leaves writes in the drive's cache.
             self.execute("PRAGMA secure_delete = ON")
             self.execute("BEGIN IMMEDIATE" if write else "BEGIN")
             with self.connection:

@@ -12,7 +12,7 @@ import re
 import shutil
 from collections.abc import Sequence
 
-from laso_tf import privacy, storage
+from laso_tf import portable, privacy, storage
 from laso_tf.data import listing
 from laso_tf.data.readers.folders import NO_LABEL
 from laso_tf.data.refs import ImageRef
@@ -94,7 +94,7 @@ class SortedFolders:
         """Whether it is a link to the photo, or a copy that still has its size and time. Only those are removed."""
         path = self._path(entry)
         if os.path.islink(path):
-            return os.readlink(path) == photo
+            return portable.link_target(path) == photo
         try:
             copy, original = os.stat(path), os.stat(photo)
         except OSError:
@@ -110,7 +110,7 @@ class SortedFolders:
             privacy.restrict(self._folder, [ImageRef("", photo)])
             partial = os.path.join(self._folder, ".partial")
             shutil.copy2(photo, partial)
-            os.replace(partial, path)
+            portable.replace(partial, path)
             return
         try:
             os.symlink(photo, path)
@@ -118,7 +118,7 @@ class SortedFolders:
             raise UserError(f"{path} cannot be a link ({error.strerror}). Pass --copy.") from error
 
     def _remove(self, entry: str) -> None:
-        os.remove(self._path(entry))
+        portable.remove(self._path(entry))
         with contextlib.suppress(OSError):  # Its folders go too, once they are empty.
             while entry := os.path.dirname(entry):
                 os.rmdir(self._path(entry))

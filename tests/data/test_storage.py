@@ -50,7 +50,7 @@ def test_processes_and_threads_that_wait_lose_no_update(tmp_path):
     assert contents(tmp_path) == {"count": "160\n"}
 
 
-def test_a_replaced_file_keeps_its_mode_its_link_and_the_longest_name(tmp_path):
+def test_a_replaced_file_keeps_its_mode_its_link_and_the_longest_name(tmp_path, symlinks):
     path = write(tmp_path / ("n" * 255), "old")
     path.chmod(0o640)
     (tmp_path / "link").symlink_to(path)

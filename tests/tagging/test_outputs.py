@@ -127,7 +127,7 @@ def first_address(images, root):
         return json.load(file)[0]["data"]["image"].removeprefix("/data/local-files/?d=")
 
 
-def test_label_studios_addresses_start_at_its_document_root(folder, tmp_path, monkeypatch):
+def test_label_studios_addresses_start_at_its_document_root(folder, tmp_path, monkeypatch, symlinks):
     assert first_address("photos", None) == first_address(folder, None) == "photos/a.jpg"
     assert first_address("photos", str(tmp_path.parent)) == f"{tmp_path.name}/photos/a.jpg"
     (tmp_path / "elsewhere").mkdir()

@@ -111,6 +111,7 @@ def test_truth_ignores_case_takes_reading_flags_and_gives_json(named, scenes, tm
     assert red["tagged"] == figures["labels"]["red"] and red["f1"]["interval"][0] < red["f1"]["value"] > 0.9
 
 
+@pytest.mark.posix
 def test_a_gallery_of_private_photos_is_private(named, mixed, tmp_path):
     (mixed / "a.png").chmod(0o600)
     run(named, mixed, gallery=tmp_path / "g.html")

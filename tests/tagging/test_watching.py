@@ -155,6 +155,7 @@ def test_a_change_of_the_tagger_reaches_every_output(colours, teach, inbox, albu
     assert [str(path.relative_to(folders)) for path in folders.glob("*/*")] == ["crimson/red4.png"]
 
 
+@pytest.mark.posix
 def test_it_outlasts_a_missing_tagger_a_replaced_folder_and_an_odd_name(colours, inbox, album, tmp_path):
     table = tmp_path / "tags.csv"
     with Watch(colours, inbox, output=table) as watch:
@@ -193,6 +194,7 @@ def test_what_cannot_be_watched_is_refused(inbox, options):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.posix
 def test_the_command_prints_each_row_at_once_and_stops_cleanly(colours, inbox, album, number):
     flags = [f"--tagger={colours}", f"--images={inbox}", "--watch", "--settle=0.2", "--format=jsonl", "--xmp"]
     command = [sys.executable, "-m", "laso_tf.launch.tag", *flags]

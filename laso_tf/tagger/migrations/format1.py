@@ -9,7 +9,6 @@ import dataclasses
 import hashlib
 import json
 import os
-import pathlib
 import re
 import sqlite3
 from collections.abc import Mapping
@@ -18,7 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.special
 
-from laso_tf import storage
+from laso_tf import portable, storage
 from laso_tf.data.labels import ABSENT, PRESENT, UNKNOWN
 from laso_tf.errors import UserError
 from laso_tf.features import Features
@@ -196,7 +195,7 @@ def _journal(file: str) -> tuple[list[str], list[_Change]]:
         return [], []
     columns = "action, undoable, changes.label, digest, image, answer, previous, asked, saved"
     try:
-        with contextlib.closing(sqlite3.connect(pathlib.Path(file).absolute().as_uri(), uri=True)) as db:
+        with contextlib.closing(sqlite3.connect(portable.sqlite_uri(file), uri=True)) as db:
             labels = [
                 row[0] for row in db.execute("SELECT label FROM actions GROUP BY 1 ORDER BY min(rowid)")
             ]

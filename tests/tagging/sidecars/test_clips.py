@@ -1,5 +1,4 @@
 import shutil
-import subprocess
 
 import pytest
 
@@ -7,6 +6,7 @@ import laso_tf
 from laso_tf.tagging import sidecars
 from laso_tf.tagging.sidecars import files, xmp
 from tests import standin, videos
+from tests.tagging.sidecars.tools import edit
 
 
 @pytest.fixture(scope="module")
@@ -53,7 +53,7 @@ def test_a_new_sidecar_hides_nothing_that_the_clip_holds(named, tmp_path, name):
         "-XMP:CreateDate=2020:01:01 10:00",
         "-Keys:Keywords=sea,sun",
     ]
-    subprocess.run(["exiftool", "-q", "-overwrite_original", *edits, path], check=True)
+    edit(path, *edits)
     tag(named, tmp_path)
     packet = files.load(f"{path}.xmp")
     assert sorted(packet.get(xmp.SUBJECT)) == ["Anna", "blue", "red", "sea", "sun"]

@@ -37,6 +37,7 @@ from tests.tagging.sidecars.tools import (
 def test_everything_that_a_sidecar_held_is_kept(photo, sidecar, held, encoding):
     sidecar.write_text(PACKET.format(held), encoding)
     sidecar.chmod(0o640)
+    mode = sidecar.stat().st_mode
     ids = {"cat": "1", "E\u0301té": "2"}
     tag(photo, *ids, ids=ids)
     assert keywords(sidecar) == keywords(sidecar, "hierarchicalSubject") == ["été", "cat"]
@@ -44,8 +45,8 @@ def test_everything_that_a_sidecar_held_is_kept(photo, sidecar, held, encoding):
     tag(photo, ids=ids)
     assert keywords(sidecar) == ["été"]
     for kept in ("<!-- mine -->", 'e:rating="4"', 'e:note="one&#10;two"', "<?xpacket begin", "<?xpacket end"):
-        assert kept in sidecar.read_text()
-    assert sidecar.stat().st_mode & 0o777 == 0o640
+        assert kept in sidecar.read_text("utf-8")
+    assert sidecar.stat().st_mode == mode
 
 
 def test_a_sidecar_without_keywords_does_not_come_to_hide_the_photos(tmp_path, sidecar):
@@ -182,6 +183,7 @@ def test_a_deletion_in_one_of_two_sidecars_holds_for_both(photo, sidecar, tmp_pa
     assert keywords(sidecar) == keywords(tmp_path / "a.xmp") == ["dog"]
 
 
+@pytest.mark.posix
 def test_a_new_sidecar_is_as_private_as_its_photo_and_may_have_a_long_name(tmp_path):
     photo = picture(tmp_path / f"{'a' * 247}.jpg")
     photo.chmod(0o440)
@@ -307,13 +309,13 @@ def test_a_jpegs_own_keyword_is_not_taken_for_that_of_its_raw_twin(tmp_path, sid
     assert keywords(sidecar) == ["cat"]
 
 
-def test_a_link_that_leads_nowhere_is_refused(photo, sidecar, tmp_path):
+def test_a_link_that_leads_nowhere_is_refused(photo, sidecar, tmp_path, symlinks):
     sidecar.symlink_to(tmp_path / "elsewhere" / "a.xmp")
     (change,) = Library(PETS).update(ref(photo), ["cat"])
     assert "link that leads nowhere" in change.fault and names(tmp_path) == ["a.jpg", "a.jpg.xmp"]
 
 
-def test_nothing_is_written_inside_an_apple_library(tmp_path):
+def test_nothing_is_written_inside_an_apple_library(tmp_path, symlinks):
     folder = tmp_path / "Photos Library.photoslibrary" / "originals"
     folder.mkdir(parents=True)
     picture(folder / "a.jpg")
@@ -323,6 +325,7 @@ def test_nothing_is_written_inside_an_apple_library(tmp_path):
         assert "only its own program" in change.fault and names(folder) == ["a.jpg"]
 
 
+@pytest.mark.posix
 def test_an_access_control_list_is_kept_and_passed_on_from_the_photo(photo, sidecar):
     # The owner and user 1234 may read and write, and the group and others may not.
     rules = [(1, 6, -1), (2, 6, 1234), (4, 0, -1), (16, 6, -1), (32, 0, -1)]
