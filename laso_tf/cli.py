@@ -107,6 +107,8 @@ def run(launcher_main: Callable[[], None]) -> NoReturn:
     name = os.path.basename(sys.argv[0])
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Names need not fit the terminal's encoding.
+        if sys.platform == "win32":  # Its files and pipes would get the ANSI code page.
+            sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     os.environ["KERAS_BACKEND"] = "tensorflow"
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     logging.set_verbosity(logging.ERROR)

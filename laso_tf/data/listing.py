@@ -111,9 +111,18 @@ def _walk(folder: str, prefix: str, ancestors: tuple[str, ...]) -> Iterator[str]
                 continue
             if suffix(entry.name) in _LIBRARY_SUFFIXES:
                 progress.note(f"Left out {entry.path}: {_LIBRARY_CURE}")
-            elif os.access(real, os.R_OK | os.X_OK):
+            elif _can_list(real):
                 yield from _walk(entry.path, f"{prefix}{entry.name}/", (*ancestors, real))
             else:
                 progress.note(f"Left out {entry.path}: no permission to read it.")
         elif entry.is_symlink() or entry.is_file():  # A broken link is listed, and so gets reported.
             yield prefix + entry.name
+
+
+def _can_list(folder: str) -> bool:
+    """`os.access` does not know of Windows' access control lists, or of the folders that macOS guards."""
+    try:
+        os.scandir(folder).close()
+    except PermissionError:
+        return False
+    return os.access(folder, os.X_OK)

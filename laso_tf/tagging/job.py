@@ -93,7 +93,10 @@ class Job:
         """Where the images of a table of true labels are looked for."""
         if not sources.is_file_list(self.request.images):
             return self.request.images
-        return os.path.commonpath([os.path.dirname(image.path) for image in self.images] or [os.curdir])
+        folders = [os.path.dirname(image.path) for image in self.images]
+        if len({os.path.splitdrive(folder)[0].lower() for folder in folders}) > 1:
+            raise UserError(f"{self.request.images} lists images of several drives. With --truth, give one.")
+        return os.path.commonpath(folders or [os.curdir])
 
     def _predictions(self) -> Iterator[Tags]:
         request, store = self.request, self.extractor.store

@@ -78,7 +78,7 @@ def _replacing(path: str, cache_folder: str) -> Iterator[IO[bytes]]:
         receipt.touch()
         if os.path.isfile(path) and os.path.getsize(path) and not _receipt(path, cache_folder).exists():
             backup = next(name for n in itertools.count(1) if not os.path.exists(name := f"{path}.{n}.bak"))
-            os.replace(path, backup)
+            storage.move(path, backup)
             progress.note(f"{path} may have been edited since laso wrote it, so it is kept as {backup}.")
 
 
