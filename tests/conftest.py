@@ -45,8 +45,13 @@ def pytest_collection_modifyitems(config, items):
 
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
-    """Keeps tests, and the commands that they start, out of the user's feature store."""
-    os.environ["LASO_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+    """Keeps tests, and the commands that they start, out of the user's feature store.
+
+    It starts as a copy of LASO_TEST_PREPARED, if `laso prepare` has filled such a folder for a slow machine.
+    """
+    os.environ["LASO_CACHE_DIR"] = cache = str(tmp_path_factory.mktemp("cache"))
+    if prepared := os.environ.get("LASO_TEST_PREPARED"):
+        shutil.copytree(prepared, cache, dirs_exist_ok=True)
 
 
 @pytest.fixture(scope="session")

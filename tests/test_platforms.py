@@ -1,4 +1,4 @@
-"""What differs on Windows and macOS. These pass anywhere, and `.ci/emulate windows` runs them where they bite."""
+"""What differs on Windows, macOS and ARM. These pass anywhere, and `.ci/emulate` runs them where they can fail."""
 
 import contextlib
 import mimetypes
@@ -14,11 +14,14 @@ import types
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
+import numpy as np
 import pytest
 
 from laso_tf import UserError, portable, storage
 from laso_tf.data import listing
 from laso_tf.data.refs import ImageRef
+from laso_tf.engines import converter
+from laso_tf.engines.cpu_engines import OpenVinoEngine
 from laso_tf.labelling import app, command
 from laso_tf.tagger import database
 from laso_tf.tagging import sorted_folders
@@ -153,3 +156,12 @@ def test_an_install_stops_at_once_where_there_are_no_wheels(system, machine, bui
     script = runpy.run_path(str(pathlib.Path(__file__).parents[1] / "setup.py"))
     refusal = script["refusal"](system, machine, build, macos)
     assert cause in refusal if cause else refusal is None
+
+
+def test_openvino_does_not_compute_in_float16_as_it_would_on_arm():
+    ov = converter.import_openvino()
+    x = ov.opset13.parameter([1, 64], np.float32)
+    sums = ov.opset13.matmul(x, np.full((64, 8), 100, np.float32), False, False)
+    sums.output(0).get_tensor().set_names({"vector"})
+    outputs = OpenVinoEngine(ov.Model([sums], [x]))(np.full((1, 64), 100, np.float32))
+    np.testing.assert_allclose(outputs["vector"], 640_000, rtol=0.01)  # Float16 ends at 65,504.

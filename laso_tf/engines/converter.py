@@ -39,7 +39,7 @@ def import_openvino() -> Any:
 
 
 def core() -> Any:
-    """The process's one `openvino.Core`, which is never freed.
+    """The process's one `openvino.Core`, which is never freed. It computes in bfloat16 or float32.
 
     A core gives the thread that first uses it a stack for signals. If another thread frees the core, that stack is
     unmapped while still in force, and the next SIGTERM or Ctrl+C is a segmentation fault.
@@ -47,7 +47,10 @@ def core() -> Any:
     ov = import_openvino()
     with _import_lock:
         if os.getpid() not in _cores:
-            _cores[os.getpid()] = ov.Core()
+            _cores[os.getpid()] = new = ov.Core()
+            # The default on ARM. Its sums can overflow, and it moves text embeddings three times as far as bfloat16.
+            if new.get_property("CPU", "INFERENCE_PRECISION_HINT") == ov.Type.f16:
+                new.set_property("CPU", {"INFERENCE_PRECISION_HINT": ov.Type.f32})
         return _cores[os.getpid()]
 
 
