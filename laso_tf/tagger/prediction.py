@@ -277,9 +277,8 @@ class Predictor:
         """A row for every image, in order and in bounded memory."""
         with progress.bar(None, "Tagging", len(images), unit="image", disable=not show_progress) as bar:
             for found in extractor.chunks(images, patches=self.uses_regions):
-                for tags in self._rows(ClipReader(extractor).read_through(found), extractor):
-                    yield tags
-                    bar.update()
+                yield from self._rows(ClipReader(extractor).read_through(found), extractor)
+                bar.update(len(found.images) + len(found.bad))
 
     def log_odds(self, features: Features) -> np.ndarray:
         """(images, labels), of which the scores are the `decisions.probabilities`."""

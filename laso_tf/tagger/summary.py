@@ -169,6 +169,8 @@ def label_errors(record: Record, predictor: Predictor) -> list[dict[str, Any]]:
         for digest, probability in each.fit.suspects.items():
             if digest not in answers or digest not in images or probability < 0.5:
                 continue
+            if answers[digest] and each.fit.quality.found is None:  # Too few positives to judge each other.
+                continue
             annotation = record.annotations(each.label.id).get(digest)
             if annotation and annotation.origin == Origin.CORRECTED:
                 continue

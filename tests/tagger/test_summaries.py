@@ -2,6 +2,8 @@
 
 import pathlib
 
+from tqdm import tqdm
+
 from laso_tf import Tagger
 from tests import standin
 from tests.examples import laso
@@ -33,3 +35,17 @@ def test_teach_says_each_thing_once_and_truly_of_labels_that_differ_in_case(scen
     assert done.stdout.count("defect: an image gets one of 2 labels") == 1
     assert "a tagger joins them: Rust / rust" in done.stderr
     assert sorted(Tagger.open(tmp_path / "tagger").labels) == ["Rust", "pit"]
+
+
+def test_a_lone_example_is_not_called_a_label_error(named, scenes):
+    """Left out, it is judged by the name alone, which for a pet says nothing."""
+    image = min(named.tag(scenes), key=lambda tags: tags.scores["red"]).image
+    assert not Tagger(backbone=standin.NAME).teach({"red": [image]}).label_errors()
+
+
+def test_the_bar_counts_a_chunk_when_it_arrives(named, scenes, monkeypatch):
+    """Counted one by one, the first image would take the whole chunk's time, and forecast hours."""
+    steps = []
+    monkeypatch.setattr(tqdm, "update", lambda bar, n=1: steps.append(n))
+    rows = list(named.tag(scenes))
+    assert sum(steps) == len(rows) and steps[0] > 1
