@@ -17,7 +17,7 @@ _OUTPUT = flags.DEFINE_string("output", None, "The page; by default report.html 
 
 def main() -> None:
     from laso_tf import storage
-    from laso_tf.experiments.report import page
+    from laso_tf.experiments.report import conclusion, experiment, page
     from laso_tf.runs.run import Run
 
     paths = [
@@ -26,7 +26,7 @@ def main() -> None:
     runs = [Run.open(path) for path in dict.fromkeys(map(storage.absolute, paths))]
     output = _OUTPUT.value or runs[0].file("report.html")
     page.write(runs, output)
-    print(f"Saved in {output}")
+    print(*conclusion.warnings(experiment.group(runs)), f"Saved in {output}", sep="\n")
 
 
 if __name__ == "__main__":

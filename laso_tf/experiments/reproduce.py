@@ -1,4 +1,4 @@
-"""All of the LaSO paper's tables: the runs of its loss ablation, their scores and one report."""
+"""A paper's experiments from start to finish, with one report: LaSO's loss ablation, or MCLE's comparisons."""
 
 import dataclasses
 import os
@@ -13,6 +13,8 @@ from laso_tf.errors import UserError
 from laso_tf.evaluation import evaluator
 from laso_tf.evaluation.evaluator import evaluation_images
 from laso_tf.experiments import user_methods
+from laso_tf.experiments.active import benchmark as active
+from laso_tf.experiments.active.task import ActiveInputs, ActiveTask
 from laso_tf.experiments.fewshot import benchmark
 from laso_tf.experiments.fewshot.augmentations import AUGMENTATIONS
 from laso_tf.experiments.report import page
@@ -20,6 +22,8 @@ from laso_tf.runs import results
 from laso_tf.runs.config import RunConfig
 from laso_tf.runs.run import Run
 from laso_tf.training import trainer
+
+REPORT = "report.html"
 
 
 def ablation(config: RunConfig, seeds: int) -> dict[str, RunConfig]:
@@ -47,10 +51,11 @@ def reproduce(
     store: FeatureStore,
     fewshot_methods: Sequence[str] = (),
 ) -> list[Run]:
-    """Does whatever is not done yet in `output`, and writes `report.html` there."""
+    """LaSO's tables. Does whatever is not done yet in `output`, and writes the report there."""
     usual = [method for method in AUGMENTATIONS if method != "basic" or not config.features]
     plan = benchmark.FewShotPlan(fewshot_methods or usual, data=data)
     user_methods.resolve(plan.methods, benchmark.METHODS)  # A mistyped one is refused before the training.
+    page.check_output(os.path.join(output, REPORT))
     cluster, runs = Cluster.detect(), list[Run]()
     for name, variant in ablation(config, seeds).items():
         progress.note(f"Run {len(runs) + 1} of {3 * seeds}: {name}")
@@ -60,8 +65,32 @@ def reproduce(
         runs.append(dataclasses.replace(run))  # A copy, without the loaded model.
         keras.backend.clear_session()
     if cluster.is_chief:
-        page.write(runs, os.path.join(output, "report.html"))
+        page.write(runs, os.path.join(output, REPORT))
     return runs
+
+
+def reproduce_mcle(
+    config: RunConfig,
+    data: str,
+    output: str,
+    plan: active.ActivePlan,
+    inputs: ActiveInputs,
+    store: FeatureStore,
+) -> Run:
+    """The same for the poster's priors, schedules and baselines. Each method is saved as it ends."""
+    plan = dataclasses.replace(plan, methods=plan.methods or active.POSTER_NAMES)
+    user_methods.resolve(plan.methods, active.NAMES)
+    page.check_output(os.path.join(output, REPORT))
+    cluster = Cluster.detect()
+    run = trainer.train(config, data, os.path.join(output, "run"), store, cluster)
+    if cluster.is_chief:
+        task, path = ActiveTask(run, store, inputs), run.file(results.ACTIVE)
+        waiting = active.unfinished(task, plan, path)
+        for number, method in enumerate(waiting, len(plan.methods) - len(waiting) + 1):
+            progress.note(f"Method {number} of {len(plan.methods)}: {method}")
+            active.benchmark(task, dataclasses.replace(plan, methods=[method]), path)
+        page.write([run], os.path.join(output, REPORT))
+    return run
 
 
 def _measure(run: Run, plan: benchmark.FewShotPlan, store: FeatureStore, pairs: int, is_first: bool) -> None:

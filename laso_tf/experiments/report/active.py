@@ -7,9 +7,9 @@ from laso_tf import progress, storage
 from laso_tf.data.pages import thumbnail_url
 from laso_tf.errors import UserError
 from laso_tf.experiments.active.benchmark import CEILINGS, DEFAULTS
-from laso_tf.experiments.report import charts
-from laso_tf.experiments.report.paper_tables import has_met_labels
-from laso_tf.experiments.report.tables import PAPER, cell, pivot
+from laso_tf.experiments.report import charts, poster
+from laso_tf.experiments.report.fewshot_tables import has_met_labels
+from laso_tf.experiments.report.tables import cell, pivot
 from laso_tf.runs import results
 from laso_tf.runs.results import Row, select
 from laso_tf.runs.run import Run
@@ -19,25 +19,6 @@ _SIZE, _SIDE = (4.8, 3.9), 96
 _STRIP_LABELS, _STRIP_IMAGES = 6, 14
 _RULES = ("mcle", "mcle_likelihood", "mcle_vanilla", "f_plus", "f_zero", "random")
 _BASELINES = ("mcle", "random", "gp_mean", "gp_variance", "gp_impact", "gp_emoc", "hierarchical", "bbal")
-
-PUBLISHED = Table(
-    "Published mAP on HSUN (Gavves et al., ICCV 2015; 38.3 with all labels)",
-    ["method", "source", *map(str, range(0, 301, 50))],
-    [
-        [method, PAPER, *figures.split()]
-        for method, figures in {
-            "MCLE, dataset prior": "25.5 31.5 33.7 34.8 34.6 35.5 36.1",
-            "MCLE, external prior": "27.0 28.9 32.7 34.1 33.6 34.8 35.8",
-            "BBAL": "15.8 24.1 27.6 30.9 32.2 32.8 32.5",
-            "hierarchical": "8.9 15.6 19.9 22.1 23.4 23.0 24.6",
-            "GP mean": "15.4 28.2 31.9 34.0 35.0 36.1 36.5",
-            "GP variance": "15.4 20.1 20.6 21.6 22.6 24.0 24.4",
-            "GP impact": "15.4 25.1 28.6 30.5 31.6 32.7 34.5",
-            "GP EMOC": "15.4 27.7 31.0 32.0 32.8 33.2 33.7",
-        }.items()
-    ],
-    keys=2,
-)
 
 
 def tables(content: dict[str, Any]) -> list[Table]:
@@ -71,7 +52,11 @@ def section(run: Run) -> dict[str, Any] | None:
     except UserError as error:
         progress.note(f"The report leaves out the questions of {run.path}: {error}")
         strips = []
-    shown = {"tables": [*tables(content), PUBLISHED], "charts": _charts(content), "strips": strips}
+    shown = {
+        "tables": [*poster.tables(content), *tables(content)],
+        "charts": _charts(content),
+        "strips": strips,
+    }
     return shown | {"setting": content["setting"], "has_siglip": any(map(has_met_labels, content["results"]))}
 
 

@@ -7,8 +7,11 @@ from typing import Any
 import numpy as np
 
 from laso_tf.experiments.active.benchmark import CEILINGS
-from laso_tf.experiments.report.paper_tables import Experiment, has_met_labels, principal
-from laso_tf.experiments.report.tables import cell, pivot
+from laso_tf.experiments.report import collapse, poster
+from laso_tf.experiments.report.experiment import Experiment
+from laso_tf.experiments.report.fewshot_tables import has_met_labels
+from laso_tf.experiments.report.paper_tables import principal
+from laso_tf.experiments.report.tables import cell, pivot, share_of_gap, verdict
 from laso_tf.runs import results
 from laso_tf.runs.results import Estimate, Row, select
 from laso_tf.text_table import Table
@@ -69,13 +72,13 @@ def sentences(experiments: Sequence[Experiment], between: Sequence[Row]) -> list
             )
         closed = [row for content in experiment.evaluations for row in content.get("gap_closed", ())]
         shares = [
-            f"{cell(_over_seeds(rows))} on {group} labels"
+            f"{_closed(_over_seeds(rows))} on {group} labels"
             for group in _GROUPS
             if (rows := select(closed, labels=group))
         ]
         if shares:
             said.append(
-                f"{experiment.name}: the share of the gap to label_space that they close is {', and '.join(shares)}."
+                f"{experiment.name}: of the gap from analytic to label_space, they close {', and '.join(shares)}."
             )
         said += [f"{experiment.name}: {text}." for text in (*_fewshot(experiment), *_active(experiment))]
     for experiment in experiments:
@@ -86,13 +89,24 @@ def sentences(experiments: Sequence[Experiment], between: Sequence[Row]) -> list
     return said
 
 
-def _verdict(row: Row) -> str:
-    is_clear = row["ci95"] is not None and abs(row["value"]) > row["ci95"]
-    return ("ahead" if row["value"] > 0 else "behind") if is_clear else "not clearly different"
+def warnings(experiments: Sequence[Experiment]) -> list[str]:
+    """One for each experiment whose operators have collapsed, as they did with the first such seed."""
+    said = []
+    for experiment in experiments:
+        by_seed = [collapse.findings(content) for content in experiment.evaluations]
+        if found := [clauses for clauses in by_seed if clauses]:
+            seeds = f", with {len(found)} of {len(by_seed)} seeds" if by_seed[1:] else ""
+            said.append(collapse.warning(f"{experiment.name}{seeds}", found[0]))
+    return said
+
+
+def _closed(row: Row) -> str:
+    text = share_of_gap(row)
+    return {"unclear": "a share too uncertain to give"}.get(text, text.replace(" ", "% ", 1))
 
 
 def _verdicts(rows: Sequence[Row]) -> str:
-    return "are " + ", and ".join(f"{_verdict(row)} on {row['labels']} labels ({cell(row)})" for row in rows)
+    return "are " + ", and ".join(f"{verdict(row)} on {row['labels']} labels ({cell(row)})" for row in rows)
 
 
 def _over_seeds(rows: Sequence[Row]) -> Row:
@@ -110,7 +124,7 @@ def _best(rows: Sequence[Row], differences: Sequence[Row]) -> str:
         key: best[key] for key in ("metric", "method", "protocol", "shots", "prior", "queries") if key in best
     }
     against = "".join(
-        f"; against {row['minus'].split()[0]} it is {_verdict(row)} ({cell(row)})"
+        f"; against {row['minus'].split()[0]} it is {verdict(row)} ({cell(row)})"
         for row in select(differences, **keys)[:1]
     )
     prior = f" with the prior {best['prior']}" if best.get("prior", "none") != "none" else ""
@@ -131,6 +145,7 @@ def _active(experiment: Experiment) -> Iterator[str]:
         if rows := [r for r in content["results"] if r["method"] not in CEILINGS and not has_met_labels(r)]:
             last = max(row["queries"] for row in rows)
             yield f"after {last} answers, {_best(select(rows, queries=last), content['differences'])}"
+        yield from poster.sentences(content)
 
 
 def _operator_differences(ours: Experiment, theirs: Experiment) -> Iterator[Row]:

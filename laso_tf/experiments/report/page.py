@@ -14,7 +14,7 @@ from laso_tf.errors import UserError
 from laso_tf.evaluation.evaluator import evaluation_images
 from laso_tf.evaluation.examples import COMPOUND, SYMBOLS
 from laso_tf.experiments.report import active, charts, conclusion, paper_tables, published
-from laso_tf.experiments.report.paper_tables import Experiment
+from laso_tf.experiments.report.experiment import Experiment, group
 from laso_tf.experiments.report.tables import PAPER
 from laso_tf.runs import results
 from laso_tf.runs.run import Run
@@ -23,15 +23,22 @@ _MARK = b'<meta name="generator" content="laso report">'
 _SIDE = 180
 
 
-def write(runs: Sequence[Run], path: str) -> None:
+def check_output(path: str) -> None:
     storage.check_output(path, lambda found: _MARK in storage.read_bytes(found), "a report", is_folder=False)
+
+
+def write(runs: Sequence[Run], path: str) -> None:
+    check_output(path)
     for run in runs:
-        if not storage.exists(run.file(results.EVALUATE)):
+        if not any(
+            storage.exists(run.file(name)) for name in (results.EVALUATE, results.FEWSHOT, results.ACTIVE)
+        ):
             progress.note(f"{run.path} has no scores yet. `laso evaluate --run={run.path}` adds them.")
-    grouped = paper_tables.group(runs)
+    grouped = group(runs)
     between, tables = conclusion.between_runs(grouped), paper_tables.all_tables(grouped)
     html = pages.template("experiments.report", "report.html").render(
         conclusion=conclusion.sentences(grouped, between),
+        warnings=conclusion.warnings(grouped),
         tables=[*conclusion.tables(between), *tables],
         is_unpaired=len(grouped) > 1 and not between,
         has_published=any(published.benchmark_of(run) for run in runs),
@@ -46,9 +53,10 @@ def _section(experiment: Experiment) -> dict[str, Any]:
     run = experiment.runs[0]
     section = {
         "name": experiment.name,
+        "backbone": experiment.backbone,
         "run": run,
         "flags": dataclasses.asdict(run.config),
-        "curves": charts.training_curves(run.history),
+        "curves": charts.training_curves(run.history) if run.history[1:] else {},
         "evaluation": None,
         "active": active.section(run),
     }
@@ -95,14 +103,14 @@ def _galleries(run: Run, examples: Sequence[Mapping[str, Any]]) -> dict[str, lis
     row_of, names = {image_id: row for row, image_id in enumerate(split.ids)}, np.array(run.seen + run.unseen)
     galleries: dict[str, list[dict[str, Any]]] = {}
     for example in examples:
-        operation, group = example["operation"], getattr(run, example["labels"])
+        operation, scored_names = example["operation"], getattr(run, example["labels"])
         signs = ["− (", "∩", ") →", ""] if operation == COMPOUND else [SYMBOLS[operation], "→", ""]
         pictures = []
         for image_id, sign in zip([*example["sources"], example["retrieved"]], signs, strict=True):
             image, held = split.images[row_of[image_id]], names[split.labels[row_of[image_id]] == PRESENT]
             url = thumbnail_url(image, _SIDE)
             scored, others = (
-                [str(name) for name in held if (name in group) == wanted] for wanted in (True, False)
+                [str(name) for name in held if (name in scored_names) == wanted] for wanted in (True, False)
             )
             pictures.append(Picture(image.name, url, scored, others, sign))
         formula = "A \\ (B ∩ C)" if operation == COMPOUND else operation.capitalize()

@@ -1,78 +1,20 @@
 """Our results laid out as the LaSO paper's tables, with its figures beside them where they apply."""
 
-import collections
 import dataclasses
-import functools
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
-from laso_tf import storage
 from laso_tf.data.labels import OPERATIONS
 from laso_tf.evaluation.protocols import PROTOCOLS, RANKS
-from laso_tf.experiments.fewshot.learners import WITH_SIGLIP
-from laso_tf.experiments.report import published
-from laso_tf.experiments.report.tables import PAPER, cell, pivot
-from laso_tf.runs import results
+from laso_tf.experiments.report import fewshot_tables, published
+from laso_tf.experiments.report.experiment import Experiment
+from laso_tf.experiments.report.tables import PAPER, cell, pivot, with_interval
 from laso_tf.runs.results import Estimate, Row, select
-from laso_tf.runs.run import Run
 from laso_tf.text_table import Table
 
 _COLUMNS = (*OPERATIONS, "none")
 _HEADER = [*OPERATIONS, "real image"]
 _CASES = list(itertools.product(("seen", "unseen"), PROTOCOLS))
-
-
-@dataclasses.dataclass(frozen=True)
-class Experiment:
-    name: str
-    runs: list[Run]
-
-    def files(self, name: str) -> list[dict[str, Any]]:
-        """The content of a results file, from each run that has it."""
-        return [results.read(run.file(name)) for run in self.runs if storage.exists(run.file(name))]
-
-    @functools.cached_property
-    def evaluations(self) -> list[dict[str, Any]]:
-        return self.files(results.EVALUATE)
-
-    @functools.cached_property
-    def rows(self) -> list[Row]:
-        """The evaluation's rows. `learned` ones are means over the seeds, with the interval across those."""
-        by_keys = collections.defaultdict(list)
-        for row in (row for content in self.evaluations for row in content["results"]):
-            by_keys[tuple(results.keys_of(row).values())].append(row)
-        return [
-            Estimate.of_samples([row["value"] for row in rows]).row(**results.keys_of(rows[0]))
-            if len(rows) > 1 and (rows[0]["method"] == "learned" or self.runs[0].config.joint)
-            else rows[0]
-            for rows in by_keys.values()
-        ]
-
-
-def group(runs: Sequence[Run]) -> list[Experiment]:
-    groups = collections.defaultdict(list)
-    for run in runs:
-        groups[dataclasses.replace(run.config, seed=0), run.data["fingerprint"]].append(run)
-    # As much of each path as tells the runs apart.
-    folders = [run.path.split("/")[:-1] for run in runs]
-    shared = len(list(itertools.takewhile(lambda names: len(set(names)) == 1, zip(*folders, strict=False))))
-    experiments = []
-    for members in groups.values():
-        name = "/".join(members[0].path.split("/")[shared:])
-        experiments.append(
-            Experiment(f"{name} (+{len(members) - 1} seeds)" if members[1:] else name, members)
-        )
-    return experiments
-
-
-def has_met_labels(row: Row) -> bool:
-    """Whether a figure draws on SigLIP, whose pretraining covers the labels that the papers call unseen."""
-    # In older results, whose rows name no episodes, those methods were on the run's backbone alone.
-    is_recent = "episodes" in row or "minus" in row
-    return (
-        (row["method"] in WITH_SIGLIP and is_recent) if "shots" in row else row.get("prior") == "siglip_name"
-    )
 
 
 def principal(experiments: Sequence[Experiment]) -> list[Experiment]:
@@ -88,10 +30,11 @@ def all_tables(experiments: Sequence[Experiment]) -> list[Table]:
         _retrieval(main),
         *(_analytic(experiment) for experiment in main),
         *(table for group in ablations for table in (_losses(group), _diversity(group))),
-        *(table for experiment in main for table in _fewshot(experiment)),
+        *fewshot_tables.tables(main),
     ]
     if not ablations:
         tables.append(_diversity(main))
+    tables.append(_collapse(main))
     return [table for table in tables if any(PAPER not in line for line in table.lines)]
 
 
@@ -121,7 +64,9 @@ def _classification(experiments: Sequence[Experiment]) -> Table:
             if chosen := select(rows, method=method):
                 real = select(rows, method="real") if method == "learned" else []
                 lines.append([labels, experiment.name, protocol, method, *_cells(chosen + real, _COLUMNS)])
-    title = "Tables 1 and 6: mAP of a classifier on the results"
+    benchmarks = " ".join({published.benchmark_of(experiment.runs[0]) for experiment in experiments})
+    number = {"coco": "Table 1", "celeba": "Table 6"}.get(benchmarks, "Tables 1 and 6")
+    title = f"{number}: mAP of a classifier on the results"
     return Table(
         title, ["labels", "run", "protocol", "method", *_HEADER], sorted(lines, key=lambda line: line[0]), 4
     )
@@ -201,15 +146,15 @@ def _losses(experiments: Sequence[Experiment]) -> Table:
         if rows := select(experiment.rows, metric="mAP", method="learned", labels=labels, protocol=protocol):
             lines.append([labels, protocol, _losses_of(experiment), *_cells(rows, OPERATIONS)])
     title = "Table 4: mAP with and without the symmetry and mode-collapse losses"
+    if published.benchmark_of(experiments[0].runs[0]) == "celeba":
+        title += " (the paper removes them on COCO only)"
     return Table(title, ["labels", "protocol", "losses", *OPERATIONS], lines, 3)
 
 
 def _diversity(experiments: Sequence[Experiment]) -> Table:
     def mean(rows: Sequence[Row], key: str, digits: int) -> str:
         estimate = Estimate.of_samples([row[key] for row in rows])
-        return f"{estimate.value:.{digits}f}" + (
-            "" if estimate.ci95 is None else f" ±{estimate.ci95:.{digits}f}"
-        )
+        return with_interval(estimate.value, estimate.ci95, 1, rows[0]["queries"], f".{digits}f")
 
     lines = []
     for labels, experiment in itertools.product(("seen", "unseen"), experiments):
@@ -222,24 +167,13 @@ def _diversity(experiments: Sequence[Experiment]) -> Table:
     return Table("Diversity of what the learned operators retrieve", header, lines, 3)
 
 
-def _fewshot(experiment: Experiment) -> Iterator[Table]:
-    for content in experiment.files(results.FEWSHOT)[:1]:
-        across = ["protocol", "shots"]
-        rows = [row for row in select(content["results"], metric="mAP") if not has_met_labels(row)]
-        table = pivot(f"Table 5: few-shot mAP on unseen labels, {experiment.name}", rows, ["method"], across)
-        if paper := published.FEWSHOT.get(published.benchmark_of(experiment.runs[0])):
-            table.header.extend(["paper 1-shot", "paper 5-shot"])
-            for line in table.lines:
-                line.extend(paper.get(line[0], {}).get(shots, "") for shots in ("1", "5"))
-        yield table
-        met = [row for row in select(content["results"], metric="mAP") if has_met_labels(row)]
-        yield pivot(
-            f"Few-shot mAP with SigLIP, to which no label is unseen, {experiment.name}",
-            met,
-            ["method"],
-            across,
-        )
-        differences = [row for row in select(content["differences"], metric="mAP") if not has_met_labels(row)]
-        yield pivot(
-            f"Paired differences in few-shot mAP, {experiment.name}", differences, ["method", "minus"], across
-        )
+def _collapse(experiments: Sequence[Experiment]) -> Table:
+    lines = []
+    for experiment, operation, method in itertools.product(experiments, OPERATIONS, ("learned", "analytic")):
+        for content in experiment.evaluations[:1]:
+            for row in select(content.get("collapse", ()), operation=operation, method=method):
+                counts = [f"{row['distinct']} in {row['queries']}", f"{100 * row['top_share']:.1f}"]
+                moves = [f"{row[key]:.2f}" for key in ("sensitivity_a", "sensitivity_b")]
+                lines.append([experiment.name, operation, method, *counts, *moves])
+    header = ["distinct images in queries", "commonest image (%)", "sensitivity to A", "to B"]
+    return Table("Signs of mode collapse, by operator", ["run", "operation", "method", *header], lines, 3)

@@ -7,7 +7,7 @@ from laso_tf.embeddings.store import FeatureStore
 from laso_tf.errors import UserError
 from laso_tf.evaluation import evaluator
 from laso_tf.evaluation.evaluator import evaluation_images
-from laso_tf.experiments.report import conclusion, page, paper_tables
+from laso_tf.experiments.report import conclusion, experiment, page, paper_tables
 from laso_tf.experiments.reproduce import ablation, reproduce
 from laso_tf.runs import results
 from laso_tf.runs.run import Run
@@ -34,10 +34,10 @@ def runs(trained_run, tmp_path_factory):
 
 
 def test_seeds_are_averaged_and_the_ablation_is_found(runs):
-    (table,) = [t for t in paper_tables.all_tables(paper_tables.group(runs)) if t.title.startswith("Table 4")]
-    # 12.706 × 0.1 is Student's half-width for the two values.
+    (table,) = [t for t in paper_tables.all_tables(experiment.group(runs)) if t.title.startswith("Table 4")]
+    # 12.706 × 0.1 is Student's half-width for the two values, which covers the whole scale.
     assert table.lines[:3] == [
-        ["seen", "plain", name, *["50.0 ±127.1"] * 3] for name in ("neither", "symmetry", "both")
+        ["seen", "plain", name, *["50.0 [0, 100]"] * 3] for name in ("neither", "symmetry", "both")
     ]
 
 
@@ -64,7 +64,7 @@ def test_runs_are_compared_in_pairs_and_the_report_opens_with_what_that_shows(tr
     assert html.index(verdict) < html.index("<table")
     assert "Published figures" not in html and "(not scored: " in html
     other = dataclasses.replace(made[1], data=made[1].data | {"fingerprint": "other images"})
-    assert not conclusion.between_runs(paper_tables.group([made[0], other]))
+    assert not conclusion.between_runs(experiment.group([made[0], other]))
 
 
 @pytest.mark.slow
