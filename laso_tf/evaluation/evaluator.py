@@ -13,7 +13,7 @@ from laso_tf.data.labels import OPERATIONS, PRESENT, UNKNOWN
 from laso_tf.data.split import Split
 from laso_tf.embeddings.store import FeatureStore
 from laso_tf.errors import UserError
-from laso_tf.evaluation import examples, protocols, retrieval
+from laso_tf.evaluation import collapse, examples, protocols, retrieval
 from laso_tf.evaluation.protocols import Operator, ScoredImages
 from laso_tf.operators import forms
 from laso_tf.runs.linear import Linear
@@ -92,6 +92,7 @@ def evaluate(run: Run, images: EvaluationSplit, store: FeatureStore, sampling: S
         "diversity": [
             row for name, group in groups.items() for row in _diversity(run, name, group.pool, sampling)
         ],
+        "collapse": list(_collapse(run, groups["seen"].pool, sampling)),
         "per_label": scorer.per_label,
         "analytic": run.analytic,
         "images": {"data": images.dataset.path, "split": images.split_name, "count": len(features)},
@@ -108,6 +109,15 @@ class _Group:
     names: Sequence[str]
     pool: ScoredImages
     classifier: Linear
+
+
+def _operators(run: Run, operation: str) -> dict[str, Operator]:
+    if operation == "none":
+        return {"real": protocols.first}
+    return {
+        "learned": functools.partial(run.heads.apply, operation),
+        "analytic": functools.partial(forms.apply, run.analytic[operation]),
+    }
 
 
 class _Scorer:
@@ -135,14 +145,6 @@ class _Scorer:
                 for name in names:
                     self._retrieve(protocol, operation, name, sources)
 
-    def _operators(self, operation: str) -> dict[str, Operator]:
-        if operation == "none":
-            return {"real": protocols.first}
-        return {
-            "learned": functools.partial(self._run.heads.apply, operation),
-            "analytic": functools.partial(forms.apply, self._run.analytic[operation]),
-        }
-
     def _scores(
         self, operation: str, names: list[str], sources: np.ndarray
     ) -> Iterator[tuple[list[str], np.ndarray]]:
@@ -155,7 +157,7 @@ class _Scorer:
         if operation == "none":
             yield ["real"], classifier.logits(pool.features)
             return
-        yield ["learned"], pool.logits(self._operators(operation)["learned"], sources, classifier)
+        yield ["learned"], pool.logits(_operators(self._run, operation)["learned"], sources, classifier)
         for form in forms.candidates(operation, self._run.config.signed):
             is_chosen = form == self._run.analytic[operation]
             if methods := ["analytic"] * is_chosen + [f"analytic_{form}"] * self._sampling.all_forms:
@@ -179,7 +181,7 @@ class _Scorer:
                     continue
                 for method in methods:
                     self.values["mAP", method, protocol, name, operation] = ap[scored].mean(axis=0)
-                if protocol == "plain" and methods[0] in self._operators(operation):
+                if protocol == "plain" and methods[0] in _operators(self._run, operation):
                     by_name = {
                         group.names[label]: float(ap[label, 0]) for label in np.flatnonzero(scored).tolist()
                     }
@@ -192,7 +194,7 @@ class _Scorer:
         if not len(queries := pool.queries(protocol, operation, sources, self._sampling.queries)):
             return
         weights = protocols.jackknife_weights(queries)
-        for method, operator in self._operators(operation).items():
+        for method, operator in _operators(self._run, operation).items():
             for rank, ious in zip(protocols.RANKS, pool.ious(operator, operation, queries).T, strict=True):
                 self.values[f"iou@{rank}", method, protocol, name, operation] = protocols.jackknife_mean(
                     ious, weights
@@ -208,6 +210,14 @@ def _diversity(run: Run, name: str, pool: ScoredImages, sampling: Sampling) -> I
         retrieved = [pool.retrieve(functools.partial(run.heads.apply, op), sources, 1) for op in OPERATIONS]
         distinct, repeats = retrieval.diversity(np.concatenate(retrieved))
         yield {"labels": name, "queries": count * len(OPERATIONS), "distinct": distinct, "repeats": repeats}
+
+
+def _collapse(run: Run, pool: ScoredImages, sampling: Sampling) -> Iterator[dict[str, Any]]:
+    """Each learned operator, beside its analytic form on the same pairs."""
+    for operation in OPERATIONS:
+        for method, operator in _operators(run, operation).items():
+            if signs := collapse.measure(pool, operator, np.random.default_rng(sampling.seed)):
+                yield {"method": method, "operation": operation, **signs}
 
 
 def _row(key: Key, values: np.ndarray) -> dict[str, Any]:
