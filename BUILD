@@ -52,7 +52,7 @@ py_library(
     size = "large",
     srcs = glob(["tests/**/*.py"]),
     args = ["tests/" + folder],
-    data = ["pyproject.toml"] + glob(["README.md", "benchmarks/**/*.py", "docs/*.md"]) + glob(["tests/**"], exclude = ["**/*.py", "**/*.pyc"]),
+    data = ["pyproject.toml"] + glob(["*.md", "benchmarks/**/*.py", "docs/*.md"]) + glob(["tests/**"], exclude = ["**/*.py", "**/*.pyc"]),
     legacy_create_init = False,
     main = "tests/main.py",
     deps = [":library"],

@@ -29,6 +29,8 @@ __all__ = [
     "explain",
     "keras_model",
     "load",
+    "mirrored_strategy",
+    "save_run",
     "search",
     "set_cpus",
     "show",
@@ -52,6 +54,8 @@ _MODULES = {
     "explain": "searching.queries",
     "keras_model": "serving.keras_tagger",
     "load": "api",
+    "mirrored_strategy": "cluster",
+    "save_run": "training.saving",
     "search": "searching.queries",
     "set_cpus": "cpus",
     "show": "api",
@@ -60,11 +64,12 @@ _MODULES = {
     "teach": "api",
     "watch": "tagging.watching",
 }
-_NEED_KERAS = ("LasoModel", "keras_model")
+_NEED_KERAS = ("LasoModel", "keras_model", "mirrored_strategy", "save_run")
 
 if TYPE_CHECKING:
     from laso_tf.api import ask, edit, embed, load, show, tag, teach
     from laso_tf.backbones.backbone import Backbone
+    from laso_tf.cluster import mirrored_strategy
     from laso_tf.cpus import set_cpus
     from laso_tf.data.options import ReadOptions
     from laso_tf.searching.index import Match
@@ -76,6 +81,7 @@ if TYPE_CHECKING:
     from laso_tf.tagging.batch_tagger import BatchTagger
     from laso_tf.tagging.watching import watch
     from laso_tf.training.model import LasoModel
+    from laso_tf.training.saving import save_run
 else:
 
     def __getattr__(name: str) -> Any:

@@ -1,5 +1,6 @@
 """The devices and machines that work together."""
 
+import contextlib
 import dataclasses
 import os
 from typing import Any
@@ -11,6 +12,40 @@ from laso_tf.engines import runtime
 from laso_tf.errors import UserError
 
 
+def mirrored_strategy(devices: int | None = None) -> tf.distribute.MirroredStrategy:
+    """A `MirroredStrategy` on that many GPUs, by default all. With no GPU, the CPU is split into that many devices.
+
+    TensorFlow can split it only before it has run anything, so make the first call at the start of a program.
+    """
+    if devices is not None and devices < 1:
+        raise UserError(f"Training needs at least one device, not {devices}.")
+    if gpus := tf.config.get_visible_devices("GPU") and tf.config.list_logical_devices("GPU"):
+        if (devices or 0) > len(gpus):
+            raise UserError(f"{devices} devices were asked for, and TensorFlow sees {len(gpus)} GPU(s).")
+        return tf.distribute.MirroredStrategy(gpus[:devices])
+    count = devices or 1
+    if count > 1:
+        with contextlib.suppress(RuntimeError):  # TensorFlow has started, perhaps with enough devices.
+            tf.config.set_logical_device_configuration(
+                tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * count
+            )
+    if len(cpus := tf.config.list_logical_devices("CPU")) < count:
+        raise UserError(
+            f"TensorFlow has started with {len(cpus)} CPU device(s), and cannot make {count} now. Restart Python, "
+            f"and call laso_tf.mirrored_strategy({count}) before any other TensorFlow work."
+        )
+    return tf.distribute.MirroredStrategy(cpus[:count], tf.distribute.ReductionToOneDevice())
+
+
+def reserve_collective_keys() -> None:
+    """Makes the next `MirroredStrategy` number its collective operations apart from the current one's.
+
+    Each starts at the same number, and the runtime remembers every number's shape, so a notebook's cell that
+    makes a strategy would fail on its second run. TensorFlow's own tests move the start in this way.
+    """
+    tf.distribute.MirroredStrategy._collective_key_base += 1000
+
+
 @dataclasses.dataclass(frozen=True)
 class Cluster:
     """A distribution strategy, and this process's place among the workers. The first is the chief."""
@@ -20,24 +55,35 @@ class Cluster:
     workers: int = 1
 
     @classmethod
-    def detect(cls) -> "Cluster":
-        """The workers that `TF_CONFIG` names, if several; otherwise every GPU here; otherwise the CPU."""
-        has_gpu = runtime.has_gpu()
+    def detect(cls, devices: int | None = None) -> "Cluster":
+        """The workers that `TF_CONFIG` names, if several; otherwise this machine's `mirrored_strategy`."""
+        runtime.has_gpu()  # It says so if there is a GPU that TensorFlow cannot use.
         if os.environ.get("TF_CONFIG"):
             try:
                 resolver = _Resolver()
                 rank, workers = resolver.place()
+                if workers > 1 and devices:
+                    raise UserError("Each worker of TF_CONFIG uses all its devices. Leave out --devices.")
                 if workers > 1:
                     return cls(tf.distribute.MultiWorkerMirroredStrategy(resolver), rank, workers)
             except (AttributeError, TypeError, ValueError) as error:
                 raise UserError(f"TF_CONFIG describes no cluster ({error}). Mend it or unset it.") from error
-        return cls(tf.distribute.MirroredStrategy()) if has_gpu else cls.of_cpus(1)
+        return cls(mirrored_strategy(devices))
 
-    @classmethod
-    def of_cpus(cls, count: int) -> "Cluster":
-        """On logical CPU devices, which stand in for GPUs in tests."""
-        devices = [f"/cpu:{index}" for index in range(count)]
-        return cls(tf.distribute.MirroredStrategy(devices, tf.distribute.ReductionToOneDevice()))
+    @property
+    def devices(self) -> dict[str, Any]:
+        """The strategy's name, the number of workers, and each one's devices, as `run.json` has them."""
+        specs = map(tf.DeviceSpec.from_string, self.strategy.extended.worker_devices)
+        return {
+            "strategy": type(self.strategy).__name__.replace("CollectiveAllReduce", "MultiWorkerMirrored"),
+            "workers": self.workers,
+            "names": [f"{spec.device_type}:{spec.device_index}" for spec in specs],
+        }
+
+    def __str__(self) -> str:
+        devices = self.devices
+        where = f" on each of {self.workers} workers" if self.workers > 1 else ""
+        return f"{', '.join(devices['names'])}{where}, under {devices['strategy']}"
 
     @property
     def replicas(self) -> int:

@@ -4,6 +4,7 @@ import contextlib
 import contextvars
 import functools
 import sys
+import threading
 import weakref
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -35,6 +36,25 @@ def bar(items: Iterable[Any] | None, title: str, total: int | None = None, **opt
     with tqdm.get_lock():
         _BARS.add(made)
     return made
+
+
+@contextlib.contextmanager
+def elapsed(title: str) -> Iterator[None]:
+    """Shows the time that has passed, during one long call that cannot tell how far it is."""
+    finished = threading.Event()
+    with bar(None, title, bar_format="{desc}: {elapsed}", miniters=0, position=0, leave=False) as clock:
+
+        def tick() -> None:
+            while not finished.wait(1):
+                clock.update(0)
+
+        ticker = threading.Thread(target=tick, daemon=True)
+        ticker.start()
+        try:
+            yield
+        finally:
+            finished.set()
+            ticker.join()
 
 
 def note(message: str) -> None:

@@ -38,7 +38,7 @@ def main() -> None:
     settings = evaluator.Sampling(_PAIRS.value, _QUERIES.value, _SEED.value, _ALL_FORMS.value)
     content = evaluator.evaluate(run, images, _open_store(), settings)
     if output:
-        results.write(output, content)
+        evaluator.save(run, content, output)
     print(tables.of_evaluation(content))
     print(
         f"Saved in {output}" if output else "These are not the run's own images; --output saves the results."

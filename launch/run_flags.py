@@ -11,6 +11,13 @@ from laso_tf.runs.config import RunConfig
 _RECIPES = {path.stem: path for path in sorted((pathlib.Path(__file__).parent / "recipes").glob("*.flags"))}
 
 _RECIPE = flags.DEFINE_enum("recipe", None, list(_RECIPES), "A ready set of flags.")
+DEVICES = flags.DEFINE_integer(
+    "devices",
+    None,
+    "GPUs to train on; by default all. With no GPU, logical CPU devices; by default one.",
+    1,
+    64,
+)
 
 _DEFINE = {
     bool: flags.DEFINE_bool,

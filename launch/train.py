@@ -18,9 +18,11 @@ _open_store = cli.declare_store_flags()
 def main() -> None:
     config = run_flags.run_config()
     backend.load_tensorflow()
+    from laso_tf.cluster import Cluster
     from laso_tf.training import trainer
 
-    trainer.train(config, _DATA.value, _OUTPUT.value, _open_store())
+    cluster = Cluster.detect(run_flags.DEVICES.value)
+    trainer.train(config, _DATA.value, _OUTPUT.value, _open_store(), cluster)
     print(f"Trained {_OUTPUT.value}. Next: laso evaluate --run={_OUTPUT.value}")
 
 

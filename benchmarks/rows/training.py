@@ -38,7 +38,7 @@ def pipeline(setting: Setting) -> Iterator[str]:
 
 def _training(setting: Setting, config: RunConfig) -> tuple[Callable[[Any, bool], Any], Iterator[Any]]:
     split = Run.open(setting.run).partition().seen_training
-    cluster = Cluster.of_cpus(1)
+    cluster = Cluster.detect(1)
     extractor = None if config.joint else Extractor(config.initial_backbone())
     vectors = extractor.vectors(split.images) if extractor else None
     model = trainer.assemble(config, cluster, split, vectors, extractor)

@@ -16,6 +16,7 @@ from laso_tf.errors import UserError
 from laso_tf.evaluation import collapse, examples, protocols, retrieval
 from laso_tf.evaluation.protocols import Operator, ScoredImages
 from laso_tf.operators import forms
+from laso_tf.runs import results, summaries
 from laso_tf.runs.linear import Linear
 from laso_tf.runs.results import Estimate
 from laso_tf.runs.run import Run
@@ -102,6 +103,13 @@ def evaluate(run: Run, images: EvaluationSplit, store: FeatureStore, sampling: S
             for example in examples.choose(group.pool, run.heads.apply, images.split.ids, group.names)
         ],
     }
+
+
+def save(run: Run, content: dict[str, Any], output: str | None = None) -> None:
+    """Writes what `evaluate` gave to `output`, by default the run's `evaluate.json` and its TensorBoard logs."""
+    path = output or run.file(results.EVALUATE)
+    results.write(path, content)
+    summaries.log_results(run, path, content["results"])
 
 
 @dataclasses.dataclass(frozen=True)

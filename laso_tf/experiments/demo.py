@@ -11,7 +11,7 @@ from laso_tf.evaluation import evaluator, examples
 from laso_tf.evaluation.evaluator import evaluation_images
 from laso_tf.experiments.fewshot import benchmark
 from laso_tf.experiments.report import page, tables
-from laso_tf.runs import results
+from laso_tf.runs import summaries
 from laso_tf.runs.config import RunConfig
 from laso_tf.serving.exports import export_run
 from laso_tf.training import trainer
@@ -57,7 +57,7 @@ def demo(output: str) -> str:
     progress.note("3/5 Scoring the operators")
     images = evaluation_images(run)
     scores = evaluator.evaluate(run, images, store, evaluator.Sampling(pairs=30_000, queries=1000))
-    results.write(run.file(results.EVALUATE), scores)
+    evaluator.save(run, scores)
     progress.note("4/5 Learning the unseen labels from 1 and 5 examples")
     fewshot = benchmark.benchmark(run, store, benchmark.FewShotPlan(methods=_METHODS))
     progress.note("5/5 Exporting")
@@ -82,6 +82,6 @@ def demo(output: str) -> str:
             f"Retrievals:  {picture}",
             f"Report:      {report}",
             f"SavedModel:  {exported}",
-            f"Curves:      tensorboard --logdir={shlex.quote(os.path.join(output, 'run', trainer.LOGS))}",
+            f"Curves:      tensorboard --logdir={shlex.quote(os.path.join(output, 'run', summaries.LOGS))}",
         ]
     )

@@ -1,12 +1,10 @@
 """Methods that users bring to a benchmark: `--methods=FILE.py:FUNCTION`, a function of arrays."""
 
-import importlib.util
-import os
-import sys
 from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 
+from laso_tf import user_code
 from laso_tf.errors import UserError
 
 UserMethod = Callable[..., np.ndarray]
@@ -23,7 +21,7 @@ def resolve(given: Sequence[str], built_in: Collection[str]) -> dict[str, UserMe
             )
         if path and (name in built_in or name in methods):
             raise UserError(f"{path}: another method is called {name} already. Rename the function.")
-        methods[name] = _load(path, name) if path else None
+        methods[name] = user_code.load(path, name, "--methods=FILE.py:FUNCTION") if path else None
     return methods
 
 
@@ -37,14 +35,3 @@ def checked(function: UserMethod, shape: tuple[int, ...], *arrays: np.ndarray) -
         found = "NaN" if result.shape == shape else f"the shape {result.shape}"
         raise UserError(f"Your method gave {found}. It must give numbers in the shape {shape}.")
     return result
-
-
-def _load(path: str, name: str) -> UserMethod:
-    spec = importlib.util.spec_from_file_location(f"laso_user_{name}", path)
-    if not (os.path.isfile(path) and spec and spec.loader):
-        raise UserError(f"There is no Python file {path}. Write --methods=FILE.py:FUNCTION.")
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    if not callable(function := getattr(module, name, None)):
-        raise UserError(f"{path} defines no function {name}. Check the name after the colon.")
-    return function

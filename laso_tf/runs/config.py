@@ -9,6 +9,8 @@ from laso_tf.backbones.presets import PRESETS
 from laso_tf.errors import UserError
 from laso_tf.networks import PRETRAINED
 
+FAMILIES = ("hybrid", "dictionary", "encoder_decoder", "residual", "mlp")
+
 
 def _flag(
     default: Any, help: str, choices: tuple[str, ...] = (), low: float = 0, high: float = math.inf
@@ -25,6 +27,13 @@ class RunConfig:
     image_size: int = _flag(0, "Side of its input in pixels; 0 takes the backbone's default.")
     features: str = _flag("", "An .npz file of the images' `names` and `vectors`, in place of a backbone.")
     joint: bool = _flag(False, "Train the backbone too, on images. Otherwise it is frozen.")
+    trainable_stages: int = _flag(
+        0, "In joint training, how many of the backbone's last stages or transformer blocks change; 0 is all."
+    )
+    end_to_end: bool = _flag(False, "In joint training, let the operators' losses reach the backbone too.")
+    start_from: str = _flag(
+        "", "In joint training, a finished run whose backbone, classifier and operators to start with."
+    )
     augment: bool = _flag(True, "In joint training, crop, turn and flip images at random.")
 
     unseen: tuple[str, ...] = _flag((), "Labels to keep out of training, with every image that holds one.")
@@ -45,7 +54,7 @@ class RunConfig:
     )
 
     operator: str = _flag(
-        "hybrid", "The operators' form.", ("hybrid", "dictionary", "encoder_decoder", "residual", "mlp")
+        "hybrid", f"The operators' form: {', '.join(FAMILIES)}, or FILE.py:CLASS for your own."
     )
     width: int = _flag(256, "Units in the operators' hidden layers.", low=1, high=65536)
     subtraction_width: int = _flag(0, "The same for the subtraction MLP; 0 takes --width.", high=65536)
@@ -65,7 +74,7 @@ class RunConfig:
     )
 
     classifier_epochs: int = _flag(0, "In joint training, first epochs that train the classifier alone.")
-    epochs: int = _flag(6, "Epochs that train the operators.", low=1)
+    epochs: int = _flag(6, "Epochs that train the operators.")
     steps_per_epoch: int = _flag(50, "Steps in an epoch; 0 shows about every image once.")
     batch_size: int = _flag(256, "Pairs in a step, over all devices.", low=2, high=65536)
     sharing: float = _flag(0.25, "Share of the pairs that are drawn to have a label in common.", high=1)
@@ -92,10 +101,19 @@ class RunConfig:
                 raise UserError(f"--{field.name}={value} is not one of {', '.join(choices)}.")
             if isinstance(value, int | float) and not (math.isfinite(value) and low <= value <= high):
                 raise UserError(f"--{field.name}={value} is out of range: give {low} to {high}.")
+        if self.operator not in FAMILIES and not self.has_own_operators:
+            raise UserError(
+                f"--operator={self.operator} is not one of {', '.join(FAMILIES)}, or FILE.py:CLASS."
+            )
         if self.classifier_epochs and not self.joint:
             raise UserError(
                 "--classifier_epochs needs --joint: on frozen features the classifier is solved first."
             )
+        for name in ("trainable_stages", "end_to_end", "start_from"):
+            if getattr(self, name) and not self.joint:
+                raise UserError(f"--{name} needs --joint: otherwise the backbone is frozen.")
+        if not (self.epochs or self.classifier_epochs):
+            raise UserError("--epochs=0 trains nothing. Give more, or --joint and some --classifier_epochs.")
         if self.concept_weight and self.joint:
             raise UserError("Concepts are found in frozen features. With --joint, pass --concept_weight=0.")
         if not (self.annotation or self.concept_weight):
@@ -118,8 +136,23 @@ class RunConfig:
         return Backbone(self.backbone, self.weights, self.image_size)
 
     @property
+    def has_own_operators(self) -> bool:
+        return ":" in self.operator
+
+    @property
     def signed(self) -> bool:
         return bool(self.features) or PRESETS[self.backbone].signed
+
+    @property
+    def backbone_training(self) -> str:
+        """In a few words, how this run treats its backbone."""
+        if self.features:
+            return "given features"
+        if not self.joint:
+            return "frozen" if self.weights in (PRETRAINED, SCRATCH) else "frozen, given weights"
+        kind = "end to end" if self.end_to_end else "joint" if self.epochs else "fine-tuned"
+        stages = "stage" if self.trainable_stages == 1 else f"{self.trainable_stages} stages"
+        return f"{kind}, last {stages}" if self.trainable_stages else kind
 
     @property
     def loss_weights(self) -> dict[str, Any]:
@@ -135,5 +168,6 @@ class RunConfig:
     @property
     def initial_rates(self) -> dict[str, float]:
         """The first learning rate of each optimizer."""
-        usual = (1e-3 if self.weights == SCRATCH else 1e-4) if self.joint else 1e-5
+        from_scratch = self.weights == SCRATCH and not self.start_from
+        usual = (1e-3 if from_scratch else 1e-4) if self.joint else 1e-5
         return {"classifier": self.classifier_learning_rate or usual, "operators": self.learning_rate}

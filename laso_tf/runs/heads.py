@@ -7,8 +7,13 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from laso_tf import user_code
 from laso_tf.data.labels import OPERATIONS
-from laso_tf.operators import forms
+from laso_tf.errors import UserError
+from laso_tf.operators import (
+    forms,
+    traced,  # noqa: F401 - Keras must know the layer, to load a run that has it.
+)
 from laso_tf.operators.dictionary import DictionaryOperators
 from laso_tf.operators.layers import (
     EncoderDecoderOperators,
@@ -42,6 +47,11 @@ class Standardize(keras.layers.Layer):
 
 
 def make_operators(config: RunConfig) -> Operators:
+    if config.has_own_operators:
+        path, _, name = config.operator.rpartition(":")
+        if not isinstance(own := user_code.load(path, name, "--operator=FILE.py:CLASS")(), Operators):
+            raise UserError(f"{name} must be, or return, a subclass of laso_tf.operators.layers.Operators.")
+        return own
     usual = forms.usual(config.signed)
     mlp: dict[str, Any] = {
         key: getattr(config, key) for key in ("width", "subtraction_width", "depth", "dropout")
@@ -74,6 +84,11 @@ class Heads:
         standardize = Standardize(name="standardize", dtype="float32")
         a, b = standardize(inputs["a"]), standardize(inputs["b"])
         outputs = {operation: operators(a, b, operation=operation) for operation in OPERATIONS}
+        blank = tf.zeros((1, length))
+        for (
+            operation
+        ) in OPERATIONS:  # A symbolic call leaves inner layers unbuilt, where `build` has not built them.
+            operators(blank, blank, operation=operation)
         outputs["logits"] = keras.layers.Dense(labels, name="classifier", dtype="float32")(a)
         return cls(keras.Model(inputs, outputs, name="laso"))
 

@@ -95,5 +95,7 @@ def _index(dataset: Dataset, name: str) -> int:
             if close
             else "`laso describe` lists its labels; --unseen= names none."
         )
-        raise UserError(f"--unseen names {name!r}, which is no label of {dataset.path}. {cure}")
+        raise UserError(
+            f"--unseen, or the --recipe, names {name!r}, which is no label of {dataset.path}. {cure}"
+        )
     return dataset.labels.index(name)

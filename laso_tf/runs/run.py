@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import os
 import zipfile
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from laso_tf import backend, storage
 from laso_tf.backbones.backbone import Backbone
@@ -27,6 +27,7 @@ MODEL = "model.keras"
 BACKBONE = "backbone.keras"
 FEATURES = "features.npz"
 UNSEEN_CLASSIFIER = "unseen_classifier.npz"
+_OPTIONAL = ("devices", "fitted")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,6 +41,8 @@ class Run:
         seen, unseen: label names, in the order of the two classifiers' outputs.
         analytic: the analytic form of each operation that did best on training images; empty until finished.
         history: what each epoch logged; empty until finished.
+        devices: the `strategy`, the `workers` and the devices' `names` that it was last trained on, if known.
+        fitted: for a model that a user fitted and gave to `save_run`, a digest of its weights.
     """
 
     path: str
@@ -49,6 +52,8 @@ class Run:
     unseen: list[str]
     analytic: dict[str, str] = dataclasses.field(default_factory=dict)
     history: list[dict[str, float]] = dataclasses.field(default_factory=list)
+    devices: dict[str, Any] = dataclasses.field(default_factory=dict)
+    fitted: str = ""
 
     @classmethod
     def open(cls, path: str, unfinished: bool = False) -> "Run":
@@ -58,7 +63,8 @@ class Run:
         content = storage.read_versioned(manifest, FORMAT_VERSION)
         try:
             stored = (content[key] for key in ("data", "seen", "unseen", "analytic", "history"))
-            run = cls(storage.absolute(path), RunConfig(**content["flags"]), *stored)
+            optional = {key: content[key] for key in _OPTIONAL if key in content}
+            run = cls(storage.absolute(path), RunConfig(**content["flags"]), *stored, **optional)
         except (KeyError, TypeError) as error:
             raise UserError(f"{manifest} is damaged ({error!r}). Restore it, or train again.") from error
         if not (run.finished or unfinished):
@@ -84,9 +90,9 @@ class Run:
             "unseen": self.unseen,
             "analytic": self.analytic,
             "history": self.history,
-            "flags": dataclasses.asdict(
-                self.config
-            ),  # Each field is a documented flag, so its name is fixed.
+            **{key: getattr(self, key) for key in _OPTIONAL if getattr(self, key)},
+            # Each field is a documented flag, so its name is fixed.
+            "flags": dataclasses.asdict(self.config),
         }
         storage.write_json(self.file(MANIFEST), content)
 
@@ -96,7 +102,9 @@ class Run:
     @property
     def fingerprint(self) -> str:
         """Tells this trained run from others, wherever it is moved."""
-        return results.fingerprint([self.data["fingerprint"], self.seen, self.unseen, self.history])
+        return results.fingerprint(
+            [self.data["fingerprint"], self.seen, self.unseen, self.fitted or self.history]
+        )
 
     @property
     def finished(self) -> bool:

@@ -1,22 +1,19 @@
 """Keras callbacks for a `LasoModel`, in `fit` or in our loop: learning rates, held-out scores and logs."""
 
-import functools
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import keras
-import numpy as np
 import tensorflow as tf
 
 from laso_tf import progress
-from laso_tf.data import pairs
-from laso_tf.data.labels import OPERATIONS
-from laso_tf.evaluation.precision import mean_average_precision
-from laso_tf.evaluation.protocols import ScoredImages
+from laso_tf.training.loop import STEP_LOSS
+from laso_tf.training.monitor import ANALYTIC
+from laso_tf.training.monitor import Monitor as Monitor
 
 PLATEAU_FACTOR = 0.3
-_PAIRS, _QUERIES, _SHOWN, _BATCH = 2000, 300, 4, 50
+_LOGGED_STEPS = 2000  # At most, spread over the run.
 
 
 class RateSchedule(keras.callbacks.Callback):
@@ -58,7 +55,8 @@ class RateSchedule(keras.callbacks.Callback):
                 "A cosine schedule needs the length of an epoch: give `fit` a `steps_per_epoch`."
             )
         start = self._operators_start if part == "operators" else 0
-        done = max(self._epoch * steps + self._batch - start, 0) / (self.params["epochs"] * steps - start)
+        length = max(self.params["epochs"] * steps - start, 1)
+        done = max(self._epoch * steps + self._batch - start, 0) / length
         return self._rates[part] * (1 + math.cos(math.pi * done)) / 2
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
@@ -85,61 +83,36 @@ class RateSchedule(keras.callbacks.Callback):
             state.update(waited=0, cuts=state["cuts"] + 1)
 
 
-class Monitor(keras.callbacks.Callback):
-    """Adds `mAP/real`, and each operation's `mAP/…` and `iou@1/…` on held-out images, to an epoch's logs.
+class Logger(keras.callbacks.Callback):
+    """Writes the logs to TensorBoard, each epoch's also to the list `history` and, in short, to standard error.
 
-    Args:
-        inputs, labels: what the model is trained on, for other images. Probabilities are rounded.
-        show: is given the epoch, an operation, and a few of its retrievals as rows of (a, b, nearest).
+    The analytic baseline has its own writer and the learned operators' tags, so that the two share their charts.
     """
 
-    def __init__(
-        self,
-        inputs: np.ndarray,
-        labels: np.ndarray,
-        show: Callable[[int, str, np.ndarray], None] | None = None,
-    ) -> None:
+    def __init__(self, history: list[dict[str, float]], writer: Any, analytic_writer: Any) -> None:
         super().__init__()
-        self._inputs, self._labels, self._show = inputs, labels.round().astype(np.int8), show
-        self._sources = pairs.uniform(len(labels), _PAIRS, np.random.default_rng(0))
+        self._history, self._writer, self._analytic_writer = history, writer, analytic_writer
+        self._epoch = 0
 
-    def set_model(self, model: keras.Model) -> None:
-        super().set_model(model)
-        spec = tf.TensorSpec((None, *self._inputs.shape[1:]), self._inputs.dtype)
-        traced = tf.function(lambda batch: model(batch)["features"], input_signature=[spec], autograph=False)
-        self._embed = model.heads.embed if model.backbone is None else traced
+    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+        self._epoch = epoch
 
-    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        batches = (self._inputs[start : start + _BATCH] for start in range(0, len(self._inputs), _BATCH))
-        pool = ScoredImages(np.concatenate([self._embed(batch) for batch in batches]), self._labels)
-        classifier = self.model.heads.classifier
-        measured = {"mAP/real": mean_average_precision(classifier.logits(pool.features), pool.labels)}
-        for operation in OPERATIONS if "loss/operators" in logs else ():
-            operator = functools.partial(self.model.heads.apply, operation)
-            logits = pool.logits(operator, self._sources, classifier)
-            measured[f"mAP/{operation}"] = mean_average_precision(
-                logits, pool.expected(operation, self._sources)
-            )
-            if len(queries := pool.queries("plain", operation, self._sources, _QUERIES)):
-                measured[f"iou@1/{operation}"] = float(pool.ious(operator, operation, queries)[:, 0].mean())
-                if self._show:
-                    shown = queries[:_SHOWN]
-                    self._show(epoch, operation, np.column_stack([shown, pool.retrieve(operator, shown, 1)]))
-        logs.update({name: value for name, value in measured.items() if np.isfinite(value)})
-
-
-class Logger(keras.callbacks.Callback):
-    """Writes an epoch's logs to a TensorBoard `writer`, to the list `history` and, in short, to standard error."""
-
-    def __init__(self, history: list[dict[str, float]], writer: Any) -> None:
-        super().__init__()
-        self._history, self._writer = history, writer
+    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        step, total = (
+            self._epoch * self.params["steps"] + batch + 1,
+            self.params["epochs"] * self.params["steps"],
+        )
+        if step % math.ceil(total / _LOGGED_STEPS) == 0:
+            with self._writer.as_default(step):
+                for name in (name for name in logs if name.startswith(STEP_LOSS)):
+                    tf.summary.scalar(name, logs[name])
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         self._history.append({"epoch": epoch + 1, **{name: float(value) for name, value in logs.items()}})
-        with self._writer.as_default():
-            for name, value in logs.items():
-                tf.summary.scalar(name, value, step=epoch + 1)
+        for name, value in logs.items():
+            with (self._analytic_writer if name.startswith(ANALYTIC) else self._writer).as_default(epoch + 1):
+                tf.summary.scalar(name.removeprefix(ANALYTIC), value)
         self._writer.flush()
+        self._analytic_writer.flush()
         shown = [name for name in logs if name.startswith(("loss/classifier", "loss/operators", "mAP"))]
         progress.note(f"epoch {epoch + 1}: " + "  ".join(f"{name} {logs[name]:.3f}" for name in shown))

@@ -23,6 +23,8 @@ from laso_tf.training.model import LasoModel, Tensors
 
 CHECKPOINT = "checkpoints/latest.npz"
 FORMAT_VERSION = 1
+STEP_LOSS = "step_loss/"
+"""Starts the names of one step's losses in a batch's logs. Those that start with `loss/` are the epoch's means."""
 _CHECKPOINT_SECONDS = 300
 
 
@@ -144,10 +146,10 @@ def run(
             hooks.on_epoch_begin(epoch)
             for batch in range(position.step % length, length):
                 hooks.on_train_batch_begin(batch)
-                _count(position, step(next(remaining), position.step >= timetable.operators_start))
+                losses = _count(position, step(next(remaining), position.step >= timetable.operators_start))
                 logs = {f"loss/{name}": total / (batch + 1) for name, total in position.sums.items()}
                 logs["loss"] = logs["loss/classifier"] + logs.get("loss/operators", 0.0)
-                hooks.on_train_batch_end(batch, logs)
+                hooks.on_train_batch_end(batch, logs | {STEP_LOSS + name: x for name, x in losses.items()})
                 bar.update()
                 if model.stop_training:
                     break
@@ -158,14 +160,18 @@ def run(
     hooks.on_train_end(logs)
 
 
-def _count(position: Position, losses: Tensors) -> None:
-    """Adds a step to the epoch's sums. The model's own trackers could not be resumed, nor read by one worker."""
+def _count(position: Position, losses: Tensors) -> dict[str, float]:
+    """Adds a step's losses to the epoch's sums, and gives them by name.
+
+    The model's own trackers could not be resumed, nor read by one worker.
+    """
     position.step += 1
     if not math.isfinite(losses.pop("loss")):
         raise NotFinite("the loss is", position.step)
-    for key, value in losses.items():
-        name = key.removeprefix("loss/")
-        position.sums[name] = position.sums.get(name, 0.0) + float(value)
+    by_name = {key.removeprefix("loss/"): float(value) for key, value in losses.items()}
+    for name, value in by_name.items():
+        position.sums[name] = position.sums.get(name, 0.0) + value
+    return by_name
 
 
 def traced_step(model: LasoModel, cluster: Cluster) -> Callable[[Any, bool], Tensors]:
@@ -175,4 +181,15 @@ def traced_step(model: LasoModel, cluster: Cluster) -> Callable[[Any, bool], Ten
         losses = cluster.strategy.run(lambda data: model.train_step(data, train_operators), (batch,))
         return cluster.strategy.experimental_local_results(losses)[0]
 
-    return tf.function(step, autograph=False)
+    traced, ready = tf.function(step, autograph=False), set()
+
+    def with_progress(batch: Any, train_operators: bool) -> Tensors:
+        if train_operators in ready:
+            return traced(batch, train_operators)
+        ready.add(train_operators)
+        with progress.elapsed("Tracing the training step"):
+            traced.get_concrete_function(batch, train_operators)
+        with progress.elapsed("Optimising its graph, and running it for the first time"):
+            return traced(batch, train_operators)
+
+    return with_progress

@@ -1,6 +1,5 @@
 """The model that is trained: the LaSO losses (Alfassy et al., 2019), ours, and one step with two optimizers."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import keras
@@ -8,12 +7,14 @@ import numpy as np
 import tensorflow as tf
 from keras import ops
 
+from laso_tf import cluster
 from laso_tf.data.labels import OPERATIONS, UNKNOWN, combine
 from laso_tf.evaluation import logistic
 from laso_tf.operators import forms
-from laso_tf.operators.layers import HybridOperators, MlpOperators, Operators
+from laso_tf.operators.layers import HybridOperators, Operators
 from laso_tf.runs.heads import Heads
 from laso_tf.runs.linear import Linear
+from laso_tf.training import batch_norm
 
 Tensors = dict[str, Any]
 _TEMPERATURE = 0.03  # Per feature, for features with a mean square of 1.
@@ -24,7 +25,7 @@ _WEIGHTED = ("set", "symmetry", "collapse", "concept", "retrieval")
 class LasoModel(keras.Model):
     """A linear multi-label classifier and three set operators, on vectors or behind a backbone.
 
-    The operators' losses pass through the classifier, but change neither it nor the backbone.
+    The operators' losses pass through the classifier, and never change it.
 
     Args:
         labels: how many labels there are.
@@ -35,6 +36,7 @@ class LasoModel(keras.Model):
             computed. Only the set loss and the retrieval loss read the labels.
         distillation: how far the set loss's targets move from the labels to the label-space result.
         concepts: the label-free detectors that the concept loss uses.
+        end_to_end: whether the operators' losses change the backbone too.
 
     Data:
         Batches of `(inputs, labels)`, in which rows 0 and 1 are a pair, then rows 2 and 3, and so on.
@@ -64,6 +66,7 @@ class LasoModel(keras.Model):
         concept_weight: float = 0.0,
         distillation: float = 0.5,
         concepts: Linear | None = None,
+        end_to_end: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(autocast=False, **kwargs)
@@ -76,6 +79,7 @@ class LasoModel(keras.Model):
         )
         self.standardize, self.classifier, self.operators = heads.standardize, heads.dense, heads.operators
         self.backbone, self.concepts, self.distillation = backbone, concepts, distillation
+        self.end_to_end = end_to_end
         given = (set_weight, symmetry_weight, collapse_weight, concept_weight, retrieval_weight)
         self.loss_factors = {k: v for k, v in zip(_WEIGHTED, given, strict=True) if v}
         # With a retrieval loss, that decides how long results are, and with no set loss nothing needs to. The
@@ -93,8 +97,8 @@ class LasoModel(keras.Model):
             keras.metrics.Mean(name, "float32") for name in ("loss", *(f"loss/{n}" for n in names))
         ]
         if tf.distribute.get_strategy().num_replicas_in_sync > 1:
-            for layer in _batch_norms(self):
-                layer.synchronized = True
+            batch_norm.synchronize(self)
+            cluster.reserve_collective_keys()
         self.built = True
 
     def adapt(self, vectors: np.ndarray, labels: np.ndarray | Linear, centre: bool = True) -> None:
@@ -168,7 +172,7 @@ class LasoModel(keras.Model):
             means = self._mean_losses(data, training=True, with_operators=train_operators)
             duties = [(each, [part for part in parts if part in means]) for each, parts in self._duties()]
             duties = [(each, parts) for each, parts in duties if self.variables_of(*parts)]
-            # The two losses share no variable, so one backward pass serves both.
+            # Neither loss reaches the other's head, so one backward pass serves both.
             total = sum(each.scale_loss(sum(means[part] for part in parts)) for each, parts in duties)
         variables = [self.variables_of(*parts) for _, parts in duties]
         replicas = tf.distribute.get_replica_context()
@@ -194,6 +198,7 @@ class LasoModel(keras.Model):
             "labels": self.classifier.units,
             "length": self.heads.length,
             "distillation": self.distillation,
+            "end_to_end": self.end_to_end,
             "backbone": keras.saving.serialize_keras_object(self.backbone),
             "operators": keras.saving.serialize_keras_object(self.operators),
             "concepts": self.concepts and [self.concepts.kernel.tolist(), self.concepts.bias.tolist()],
@@ -246,9 +251,18 @@ class LasoModel(keras.Model):
         labels = ops.cast(tf.gather(labels, order), "float32")
         each = {"classifier": 2 * cross_entropy(outputs["logits"], labels)}
         if with_operators:
-            each |= self._operator_losses(ops.stop_gradient(outputs["features"]), labels, training)
+            features = self._for_operators(outputs["features"], training)
+            each |= self._operator_losses(features, labels, training)
             each["operators"] = each["restraint"] + sum(each[k] * v for k, v in self.loss_factors.items())
         return {name: tf.nn.compute_average_loss(values) for name, values in each.items()}
+
+    def _for_operators(self, features: Any, training: bool) -> Any:
+        """The same values. End to end, their gradient passes at the loss scale of the backbone's optimizer."""
+        constant = ops.stop_gradient(features)
+        if not (self.end_to_end and training):
+            return constant
+        backbone_scale, operator_scale = (each.scale_loss(1.0) for each in self.optimizers.values())
+        return constant + (features - constant) * (backbone_scale / operator_scale)
 
     def _operator_losses(self, features: Any, labels: Any, training: bool) -> Tensors:
         """`features` holds all first images and then all second ones, so each pair is used in both orders."""
@@ -283,7 +297,7 @@ class LasoModel(keras.Model):
 
     def _set_loss(self, features: Any, results: Tensors, expected: Tensors) -> Any:
         fixed = Linear(*(ops.stop_gradient(ops.convert_to_tensor(w)) for w in self.classifier.weights))
-        p, total = ops.sigmoid(fixed.logits(features)), 0.0
+        p, total = ops.stop_gradient(ops.sigmoid(fixed.logits(features))), 0.0
         for operation in OPERATIONS:
             logits = self._calibrated(fixed.logits(results[operation]), operation)
             in_label_space = forms.on_probabilities(operation, p, _swap_halves(p))
@@ -293,7 +307,7 @@ class LasoModel(keras.Model):
     def _concept_loss(self, features: Any, results: Tensors) -> Any:
         """Each result should hold each concept as much as the operation on the sources' probabilities says."""
         assert self.concepts is not None
-        p = ops.sigmoid(self.concepts.logits(features))
+        p = ops.stop_gradient(ops.sigmoid(self.concepts.logits(features)))
         targets = {op: forms.on_probabilities(op, p, _swap_halves(p)) for op in OPERATIONS}
         logits = {op: self._calibrated(self.concepts.logits(results[op]), op) for op in OPERATIONS}
         return sum(ops.mean(soft_cross_entropy(logits[op], targets[op]), axis=-1) for op in OPERATIONS)
@@ -325,13 +339,6 @@ def expected_labels(operation: str, a: Any, b: Any) -> Any:
 
 def _vector(outputs: Any) -> Any:
     return outputs["vector"] if isinstance(outputs, dict) else outputs
-
-
-def _batch_norms(layer: keras.layers.Layer) -> Iterator[keras.layers.BatchNormalization]:
-    if isinstance(layer, keras.layers.BatchNormalization):
-        yield layer
-    for inner in layer.networks.values() if isinstance(layer, MlpOperators) else getattr(layer, "layers", ()):
-        yield from _batch_norms(inner)
 
 
 def _swap_halves(tensor: Any) -> Any:

@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import os
-import tempfile
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -22,20 +21,20 @@ from laso_tf.data.labels import PRESENT, UNKNOWN
 from laso_tf.data.split import Split
 from laso_tf.embeddings.store import FeatureStore
 from laso_tf.errors import UserError
-from laso_tf.evaluation import examples, logistic, protocols
+from laso_tf.evaluation import examples
 from laso_tf.networks import OWN, PRETRAINED
-from laso_tf.runs import run as files
+from laso_tf.runs import summaries
 from laso_tf.runs.config import RunConfig
 from laso_tf.runs.feature_array import FeatureArray, Source, backbone_of
-from laso_tf.runs.heads import Heads, make_operators
+from laso_tf.runs.heads import make_operators
 from laso_tf.runs.partition import Partition, partition
 from laso_tf.runs.run import MANIFEST, Run
-from laso_tf.training import concepts, loop
+from laso_tf.training import concepts, fine_tuning, loop, saving
 from laso_tf.training.batches import Batches
-from laso_tf.training.callbacks import Logger, Monitor, RateSchedule
+from laso_tf.training.callbacks import Logger, RateSchedule
 from laso_tf.training.model import FusedAdam, LasoModel
+from laso_tf.training.monitor import Monitor, UnseenLabels
 
-LOGS = "logs"
 _MONITORED_IMAGES = 600
 
 
@@ -69,9 +68,13 @@ def train(
             f"Training on {len(split)} of {len(parts.training)} images, with {len(run.seen)} seen labels and "
             f"{len(run.unseen)} unseen.{'' if config.annotation else ' No label reaches the operators.'}"
         )
+        progress.note(f"Devices: {cluster}.")
+        run = dataclasses.replace(run, devices=cluster.devices)
         model, position = _fit(run, parts, split, store, cluster, groups, callbacks)
         if cluster.is_chief:
-            run = _finish(dataclasses.replace(run, history=position.history), parts, store, model)
+            run = saving.finish_training(
+                dataclasses.replace(run, history=position.history), parts, store, model
+            )
         cluster.exchange()
     return run
 
@@ -92,17 +95,20 @@ def _fit(
             FeatureArray(config.features).vectors([*parts.training.images, *parts.monitoring.images])
         elif config.backbone == OWN or config.weights not in (PRETRAINED, SCRATCH):
             config.initial_backbone().build()
+        make_operators(config)
+    is_resumed = storage.exists(run.file(loop.CHECKPOINT))
+    source = fine_tuning.source_of(run) if config.start_from and not is_resumed else None
     if cluster.is_chief:
         run.save()  # First: a folder with other files and no manifest would be refused on resuming.
-        if config.features and not storage.exists(run.file(files.FEATURES)):
-            storage.write_bytes(run.file(files.FEATURES), storage.read_bytes(config.features))
-        if run.has_own_backbone and not config.joint and not storage.exists(run.backbone.weights):
-            save_backbone(run.backbone.weights, None, config)
+        if not config.joint:
+            saving.copy_inputs(run)
     cluster.exchange()
     extractor = None if config.joint else run.extractor(store)
     shared = extractor.shared(cluster) if isinstance(extractor, Extractor) else extractor
     vectors = shared.vectors(split.images) if shared else None
     model = assemble(config, cluster, split, vectors, extractor, run.unseen)
+    if source:
+        fine_tuning.copy_weights(source, model)
     position = loop.restore_checkpoint(run.file(loop.CHECKPOINT), model)
     if not cluster.agree(position.step):
         raise UserError(
@@ -117,10 +123,12 @@ def _fit(
     callbacks = [schedule, *extra]
     with contextlib.ExitStack() as stack:
         if cluster.is_chief:
-            writer = stack.enter_context(contextlib.closing(tf.summary.create_file_writer(run.file(LOGS))))
+            summaries.log_hyperparameters(run)
+            writer = stack.enter_context(summaries.writer(run))
+            analytic_writer = stack.enter_context(summaries.writer(run, "analytic"))
             callbacks.insert(1, _monitor(run, parts, extractor, writer))
             callbacks += [
-                Logger(position.history, writer),
+                Logger(position.history, writer, analytic_writer),
                 loop.Checkpointer(run.file(loop.CHECKPOINT), position),
             ]
         loop.run(model, cluster, Batches(split, vectors, config, groups), timetable, position, callbacks)
@@ -141,27 +149,24 @@ def _monitor(run: Run, parts: Partition, extractor: Source | None, writer: Any) 
         with writer.as_default():
             tf.summary.image(f"retrieval/{operation}", np.asarray(picture)[None], step=epoch + 1)
 
-    if extractor:
-        return Monitor(extractor.vectors(split.images), split.labels, show)
-    pixels = [images.load(image.read(), run.backbone.image_size) for image in split.images]
-    return Monitor(np.stack(pixels), split.labels, show)
+    def inputs(chosen: Split) -> np.ndarray:
+        if extractor:
+            return extractor.vectors(chosen.images)
+        return np.stack([images.load(image.read(), run.backbone.image_size) for image in chosen.images])
 
-
-def _finish(run: Run, parts: Partition, store: FeatureStore, model: LasoModel) -> Run:
-    """Saves the model. Only then are images with unseen labels read, to fit the classifier that scores them."""
-    save_heads(run.file(files.MODEL), model.heads, run.config)
-    if run.config.joint:
-        save_backbone(run.file(files.BACKBONE), model.backbone, run.config)
-    features = model.heads.embed(run.extractor(store).vectors(parts.training.images))
+    unseen = None
     if run.unseen:
-        unseen = logistic.fit_tuned(features, parts.training.labels[:, parts.unseen])
-        storage.write_arrays(
-            run.file(files.UNSEEN_CLASSIFIER), {"kernel": unseen.kernel, "bias": unseen.bias}
-        )
-    analytic = protocols.best_forms(features[parts.trainable], parts.seen_training.labels, run.config.signed)
-    run = dataclasses.replace(run, analytic=analytic)
-    run.save()
-    return run
+        probe = _probe_images(parts.training.with_labels(parts.unseen))
+        unseen = UnseenLabels(parts.monitoring.labels[rows][:, parts.unseen], inputs(probe), probe.labels)
+    return Monitor(inputs(split), split.labels, show, unseen)
+
+
+def _probe_images(training: Split) -> Split:
+    """Half are drawn evenly from each label's images, so that a rare label has some, and half from all."""
+    order, half = np.random.default_rng(0).permutation(len(training)), _MONITORED_IMAGES // 2
+    each = max(half // training.labels.shape[1], 1)
+    positives = [order[column == PRESENT][:each] for column in training.labels[order].T]
+    return training.take(np.unique(np.concatenate([order[:half], *positives])))
 
 
 def assemble(
@@ -176,12 +181,16 @@ def assemble(
     labels = split.labels
     keras.utils.set_random_seed(config.seed)
     with cluster.strategy.scope(), _dtype_policy(config.precision):
+        backbone = config.initial_backbone().build() if config.joint else None
+        if backbone:
+            fine_tuning.freeze_early_stages(backbone, config.trainable_stages)
         model = LasoModel(
             labels.shape[1],
             None if vectors is None else vectors.shape[1],
-            config.initial_backbone().build() if config.joint else None,
+            backbone,
             make_operators(config),
             distillation=config.distillation,
+            end_to_end=config.end_to_end,
             **config.loss_weights,
         )
         if vectors is None or extractor is None:
@@ -197,29 +206,6 @@ def assemble(
             model.adapt(vectors, labels, centre=config.signed)
         model.compile(*(FusedAdam(rate, beta_1=0.9, beta_2=0.999) for rate in config.initial_rates.values()))
     return model
-
-
-def save_heads(path: str, heads: Heads, config: RunConfig) -> None:
-    """Saves a copy in float32 and free of the strategy, however it was trained."""
-    copy = Heads.create(make_operators(config), heads.length, heads.dense.units)
-    copy.model.set_weights(heads.model.get_weights())
-    _save(path, copy.model)
-
-
-def save_backbone(path: str, trained: keras.Model | None, config: RunConfig) -> None:
-    """Saves a trained backbone in the same way or, given None, the one that the run starts with."""
-    keras.utils.set_random_seed(config.seed)
-    copy = config.initial_backbone().build()
-    if trained is not None:
-        copy.set_weights(trained.get_weights())
-    _save(path, copy)
-
-
-def _save(path: str, model: keras.Model) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        local = os.path.join(folder, "model.keras")
-        model.save(local)
-        storage.write_bytes(path, storage.read_bytes(local))
 
 
 @contextlib.contextmanager

@@ -22,8 +22,10 @@ PAGE = pathlib.Path(__file__).parents[2] / "docs" / "extending.md"
 @pytest.mark.slow
 def test_the_pages_examples(tmp_path):
     blocks = re.findall(r"```(\w+)\n(.*?)```", PAGE.read_text("utf-8"), re.DOTALL)
-    *script, module = (text for kind, text in blocks if kind == "python")
-    (tmp_path / "mine.py").write_text(module, "utf-8")
+    python = [text for kind, text in blocks if kind == "python"]
+    module = [text for text in python if text.startswith("# mine.py")]
+    script = [text for text in python if text not in module]
+    (tmp_path / "mine.py").write_text("\n".join(module), "utf-8")
     subprocess.run([sys.executable, "-c", "\n".join(script)], cwd=tmp_path, check=True)
     for line in "".join(text for kind, text in blocks if kind == "sh").splitlines():
         done = laso(*shlex.split(line)[1:], cwd=tmp_path)
@@ -64,7 +66,7 @@ def test_a_bad_method_is_refused(tmp_path):
     (tmp_path / "mine.py").write_text("def same(x): return x\ndef mcle(x): return x")
     for given, message in [
         ("other.py:same", "no Python file"),
-        ("mine.py:nil", "no function nil"),
+        ("mine.py:nil", "no function or class nil"),
         ("mine.py:mcle", "already"),
     ]:
         with pytest.raises(UserError, match=message):

@@ -8,7 +8,7 @@ from laso_tf.training.model import FusedAdam
 
 
 def state_after_five_steps(kind, devices):
-    strategy = Cluster.of_cpus(devices).strategy
+    strategy = Cluster.detect(devices).strategy
     with strategy.scope():
         weights, optimizer = keras.Variable(np.float32([[1, -2], [1e-6, 0]])), kind(0.1)
         optimizer.build([weights])

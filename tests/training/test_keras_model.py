@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from laso_tf.cluster import Cluster
 from laso_tf.data.labels import OPERATIONS, combine
+from laso_tf.errors import UserError
 from laso_tf.operators.layers import MlpOperators
 from laso_tf.runs.linear import Linear
 from laso_tf.training import trainer
@@ -60,7 +61,7 @@ def test_one_optimizer_fits_arrays_with_stock_callbacks_and_ours(tmp_path):
 def test_fit_on_two_devices_matches_one_with_two_optimizers():
     def fitted(devices):
         keras.utils.set_random_seed(0)
-        with Cluster.of_cpus(devices).strategy.scope():
+        with Cluster.detect(devices).strategy.scope():
             model = LasoModel(4, 12, operators=MlpOperators(8, depth=1, dropout=0.0))
             model.compile(keras.optimizers.SGD(), keras.optimizers.SGD())
         before, schedule = flat(model.weights), RateSchedule({"classifier": 0.02, "operators": 0.01})
@@ -72,6 +73,20 @@ def test_fit_on_two_devices_matches_one_with_two_optimizers():
     assert two_logs == pytest.approx(one_logs, rel=1e-3)
     assert one_logs["learning_rate/operators"] == pytest.approx(0.01 * (1 + np.cos(np.pi * 3 / 4)) / 2)
     assert 0 <= np.linalg.norm(two - one) < 1e-3 * np.linalg.norm(one)
+
+
+def test_a_notebooks_cell_that_makes_its_own_strategy_runs_again_with_another_model():
+    for width in (8, 6):
+        with tf.distribute.MirroredStrategy(["/cpu:0", "/cpu:1"]).scope():
+            model = LasoModel(4, 12, operators=MlpOperators(width, depth=1), **PLAIN)
+            model.compile("adam")
+        assert np.isfinite(model.fit(VECTORS, LABELS, batch_size=32, verbose=0).history["loss"][0])
+
+
+def test_more_cpu_devices_than_tensorflow_started_with_are_refused():
+    Cluster.detect(2)
+    with pytest.raises(UserError, match=r"mirrored_strategy\(3\) before"):
+        Cluster.detect(3)
 
 
 def test_a_reloaded_model_with_a_backbone_carries_on_as_the_original(tmp_path):

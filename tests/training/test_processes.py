@@ -60,5 +60,5 @@ def test_two_workers_match_one(settings, scene_data, tmp_path):
     for name in ("loss/classifier", "loss/operators"):
         assert two.history[-1][name] == pytest.approx(one.history[-1][name], rel=1e-3)
     assert np.median(np.abs(weights(two.path) - weights(one.path))) < 1e-5
-    assert len(os.listdir(two.file(trainer.LOGS))) == 1
+    assert len(list((tmp_path / "two" / "logs" / "analytic").iterdir())) == 1
     assert storage.exists(two.file(loop.CHECKPOINT))

@@ -17,11 +17,11 @@ MLP = {"operator": "mlp", "depth": 1, "dropout": 0.0, "retrieval_weight": 0.0, "
 
 
 @pytest.fixture
-def train(scene_data, trained_run):
+def train(scene_data, trained_run, monkeypatch):
     """Takes a few steps with plain SGD, whose updates show the gradients as they are."""
 
     def run(settings, devices=1, steps=2, classifier_loss=True):
-        split, cluster = partition(scene_data, settings).seen_training, Cluster.of_cpus(devices)
+        split, cluster = partition(scene_data, settings).seen_training, Cluster.detect(devices)
         extractor = None if settings.joint else Extractor(trained_run.backbone)
         vectors = extractor.vectors(split.images) if extractor else None
         model = trainer.assemble(settings, cluster, split, vectors, extractor)
@@ -29,11 +29,13 @@ def train(scene_data, trained_run):
             optimizers = [keras.optimizers.SGD(0.01) for _ in range(2)]
             if settings.precision == "mixed_float16":
                 optimizers = [
-                    keras.optimizers.LossScaleOptimizer(sgd, initial_scale=4.0) for sgd in optimizers
+                    keras.optimizers.LossScaleOptimizer(sgd, initial_scale=scale)
+                    for sgd, scale in zip(optimizers, (16.0, 4.0), strict=True)
                 ]
             model.compile(*optimizers)
         if not classifier_loss:
-            optimizers[0].scale_loss = lambda loss: 0 * loss
+            call = model.classifier.call
+            monkeypatch.setattr(model.classifier, "call", lambda features: 0 * call(features))
         before = {part: [v.numpy() for v in model.variables_of(part)] for part in model.optimizers}
         batches = Batches(split, vectors, settings)
         position, history = Position(), keras.callbacks.History()
@@ -69,15 +71,27 @@ def test_the_operators_losses_leave_the_classifier_and_the_backbone_unchanged(tr
     assert np.abs(moved["operators"]).max() > 1e-3
 
 
+def test_end_to_end_they_change_the_backbone_as_much_under_float16_and_never_the_classifier(train):
+    def moved_by_operators(precision):
+        settings = config(joint=True, end_to_end=True, precision=precision, **MLP)
+        return train(settings, steps=1, classifier_loss=False)[0]["classifier"]
+
+    exact, half = moved_by_operators("float32"), moved_by_operators("mixed_float16")
+    head = (128 + 1) * 24  # The classifier's weights come before the backbone's.
+    assert not exact[:head].any() and exact[head:].any()
+    assert np.linalg.norm(half) == pytest.approx(np.linalg.norm(exact), rel=0.1)
+
+
 @pytest.mark.parametrize(
     ("settings", "tolerance"),
     [
         (config(joint=True, **MLP), 1e-3),
+        (config(joint=True, end_to_end=True, **MLP), 1e-3),
         (config(concept_weight=1.0, concepts=8), 1e-3),
         (UNANNOTATED, 1e-3),
         (config(precision="mixed_float16", **MLP), 5e-2),
     ],
-    ids=["joint", "hybrid", "dictionary", "float16"],
+    ids=["joint", "end_to_end", "hybrid", "dictionary", "float16"],
 )
 def test_two_devices_match_one(train, settings, tolerance):
     (one, one_sums), (two, two_sums) = train(settings, devices=1), train(settings, devices=2)

@@ -19,7 +19,7 @@ from laso_tf.experiments.fewshot import augmentations
 from laso_tf.experiments.fewshot.augmentations import AUGMENTATIONS
 from laso_tf.experiments.fewshot.learners import LEARNERS, WITH_SIGLIP, Prediction, of_user
 from laso_tf.experiments.fewshot.task import Task, practice_task, unseen_task
-from laso_tf.runs import results
+from laso_tf.runs import results, summaries
 from laso_tf.runs.results import Estimate, Row
 from laso_tf.runs.run import Run
 
@@ -88,6 +88,7 @@ def benchmark(run: Run, store: FeatureStore, plan: FewShotPlan, output: str | No
         )
         episode_files.save(episodes_path, saved, ids)
         results.write(path, content | {"run": run.fingerprint})
+        summaries.log_results(run, path, content["results"])
     return content
 
 
