@@ -1,5 +1,6 @@
 """A run's folder: its settings, its final model and the dataset that it was trained on."""
 
+import contextlib
 import dataclasses
 import functools
 import os
@@ -78,7 +79,8 @@ class Run:
         """A run that is yet to be trained and saved."""
         data = {"fingerprint": dataset.fingerprint, "path": dataset.path}
         if not (storage.is_remote(path) or storage.is_remote(dataset.path)):
-            data["relative_path"] = os.path.relpath(dataset.path, path)
+            with contextlib.suppress(ValueError):  # On Windows, no path leads from one drive to another.
+                data["relative_path"] = os.path.relpath(dataset.path, path)
         seen, unseen = ([parts.names[label] for label in group] for group in (parts.seen, parts.unseen))
         return cls(storage.absolute(path), config, data, seen, unseen)
 

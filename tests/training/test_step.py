@@ -35,7 +35,7 @@ def train(scene_data, trained_run, monkeypatch):
             model.compile(*optimizers)
         if not classifier_loss:
             call = model.classifier.call
-            monkeypatch.setattr(model.classifier, "call", lambda features: 0 * call(features))
+            monkeypatch.setattr(model.classifier, "call", lambda features, **_: 0 * call(features))
         before = {part: [v.numpy() for v in model.variables_of(part)] for part in model.optimizers}
         batches = Batches(split, vectors, settings)
         position, history = Position(), keras.callbacks.History()
