@@ -37,15 +37,18 @@ def main() -> None:
     if _PAPER.value == "mcle" and not config.unseen:
         raise UserError(f"MCLE learns new labels. Name some of {_DATA.value}'s with --unseen=LABEL,LABEL.")
     backend.load_tensorflow()
+    from laso_tf.cluster import Cluster
     from laso_tf.experiments import reproduce
     from laso_tf.experiments.report import terminal
 
+    cluster = Cluster.detect(run_flags.DEVICES.value)
     data, output, store = _DATA.value, _OUTPUT.value, _open_store()
     if _PAPER.value == "mcle":
         plan, inputs = active_flags.plan(config.seed), active_flags.inputs(data)
-        runs = [reproduce.reproduce_mcle(config, data, output, plan, inputs, store)]
+        runs = [reproduce.reproduce_mcle(config, data, output, plan, inputs, store, cluster)]
     else:
-        runs = reproduce.reproduce(config, data, output, _SEEDS.value, _PAIRS.value, store, _METHODS.value)
+        seeds, pairs = _SEEDS.value, _PAIRS.value
+        runs = reproduce.reproduce(config, data, output, seeds, pairs, store, _METHODS.value, cluster)
     print(terminal.summary(runs))
     print(f"Report: {os.path.join(output, reproduce.REPORT)}")
 

@@ -50,13 +50,14 @@ def reproduce(
     pairs: int,
     store: FeatureStore,
     fewshot_methods: Sequence[str] = (),
+    cluster: Cluster | None = None,
 ) -> list[Run]:
     """LaSO's tables. Does whatever is not done yet in `output`, and writes the report there."""
     usual = [method for method in AUGMENTATIONS if method != "basic" or not config.features]
     plan = benchmark.FewShotPlan(fewshot_methods or usual, data=data)
     user_methods.resolve(plan.methods, benchmark.METHODS)  # A mistyped one is refused before the training.
     page.check_output(os.path.join(output, REPORT))
-    cluster, runs = Cluster.detect(), list[Run]()
+    cluster, runs = cluster or Cluster.detect(), list[Run]()
     for name, variant in ablation(config, seeds).items():
         progress.note(f"Run {len(runs) + 1} of {3 * seeds}: {name}")
         run = trainer.train(variant, data, os.path.join(output, name), store, cluster)
@@ -76,12 +77,13 @@ def reproduce_mcle(
     plan: active.ActivePlan,
     inputs: ActiveInputs,
     store: FeatureStore,
+    cluster: Cluster | None = None,
 ) -> Run:
     """The same for the poster's priors, schedules and baselines. Each method is saved as it ends."""
     plan = dataclasses.replace(plan, methods=plan.methods or active.POSTER_NAMES)
     user_methods.resolve(plan.methods, active.NAMES)
     page.check_output(os.path.join(output, REPORT))
-    cluster = Cluster.detect()
+    cluster = cluster or Cluster.detect()
     run = trainer.train(config, data, os.path.join(output, "run"), store, cluster)
     if cluster.is_chief:
         task, path = ActiveTask(run, store, inputs), run.file(results.ACTIVE)
@@ -96,9 +98,6 @@ def reproduce_mcle(
 def _measure(run: Run, plan: benchmark.FewShotPlan, store: FeatureStore, pairs: int, is_first: bool) -> None:
     if not storage.exists(run.file(results.EVALUATE)):
         settings = evaluator.Sampling(pairs=pairs, all_forms=is_first)
-        results.write(
-            run.file(results.EVALUATE),
-            evaluator.evaluate(run, evaluation_images(run, plan.data), store, settings),
-        )
+        evaluator.save(run, evaluator.evaluate(run, evaluation_images(run, plan.data), store, settings))
     if is_first and run.unseen and not storage.exists(run.file(results.FEWSHOT)):
         benchmark.benchmark(run, store, plan)

@@ -2,6 +2,7 @@ import dataclasses
 import re
 
 import pytest
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from laso_tf.data.dataset import write_dataset
 from laso_tf.data.records import Record
@@ -32,6 +33,9 @@ def test_mcle_resumes_at_the_method_that_was_interrupted(scene_data, tmp_path, m
     html = (tmp_path / "report.html").read_text()
     assert "the vanilla schedule" in html and "gp_emoc with the same prior" in html
     assert html.index("MCLE, dataset prior") < html.index("here, prior costa") < html.index("GP EMOC")
+    for line in "mcle-costa", "all_labels_svm-none":
+        events = EventAccumulator(str(tmp_path / "run" / "logs" / "active" / line)).Reload()
+        assert [event.step for event in events.Tensors("active_mAP/plain/unseen")] == [0, 50]
 
 
 @pytest.mark.slow

@@ -18,7 +18,7 @@ from laso_tf.experiments.active.default import Default, Taught
 from laso_tf.experiments.active.learners import Gp, Learner, Prior, Svm, Vectors
 from laso_tf.experiments.active.task import ActiveTask
 from laso_tf.learning.classifiers import Classifiers
-from laso_tf.runs import results
+from laso_tf.runs import results, summaries
 from laso_tf.runs.results import Estimate, Row
 
 QUERIES = (0, 10, 25, 50, 100, 150, 200, 250, 300)
@@ -114,7 +114,18 @@ def benchmark(task: ActiveTask, plan: ActivePlan, output: str) -> dict[str, Any]
         )
         content["setting"] = setting
         results.write(output, content)
+        summaries.log_results(task.run, output, _as_curves(content))
     return content
+
+
+def _as_curves(content: dict[str, Any]) -> list[Row]:
+    """For TensorBoard. A ceiling is a level line across the others, rather than a point far to their right."""
+    asking = [row for row in content["results"] if row["method"] not in CEILINGS]
+    ends = sorted({0, max((row["queries"] for row in asking), default=0)})
+    ceilings = [
+        row | {"queries": end} for row in content["results"] if row["method"] in CEILINGS for end in ends
+    ]
+    return [*asking, *ceilings, *content["balance"]]
 
 
 def unfinished(task: ActiveTask, plan: ActivePlan, output: str) -> list[str]:

@@ -1,6 +1,6 @@
 """Says in words when learned operators have collapsed, from the signs that `evaluate` measures."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from laso_tf.runs.results import Row, select
@@ -13,42 +13,44 @@ _QUERIES = 1000  # Past this, more queries find few more images.
 
 
 def findings(content: dict[str, Any]) -> list[str]:
-    """A clause for each operator of an `evaluate.json` that has collapsed."""
+    """A clause for each sign of collapse in an `evaluate.json`."""
     if "collapse" not in content:
         return list(_from_diversity(content))
     rows = content["collapse"]
     if rows and not any(row["sensitivity_a"] or row["sensitivity_b"] for row in rows):
         return ["the backbone gives every image the same features"]
-    found = []
-    for learned in select(rows, method="learned"):
-        (analytic,) = select(rows, method="analytic", operation=learned["operation"])
-        if signs := [*_of_inputs(learned), *_of_retrieval(learned, analytic)]:
-            found.append(f"the learned {learned['operation']} {', and '.join(signs)}")
-    return found
+    return [*filter(None, map(_of_inputs, select(rows, method="learned"))), *_of_retrieval(rows)]
 
 
 def warning(name: str, clauses: list[str]) -> str:
     return f"Mode collapse in {name}: {'; '.join(clauses)}." if clauses else ""
 
 
-def _of_inputs(row: Row) -> Iterator[str]:
-    first, second = row["sensitivity_a"], row["sensitivity_b"]
+def _of_inputs(row: Row) -> str:
+    first, second, name = row["sensitivity_a"], row["sensitivity_b"], f"the learned {row['operation']}"
     if max(first, second) < _INSENSITIVE:
-        yield "gives almost the same result whatever its inputs"
-    elif min(first, second) < _INSENSITIVE * max(first, second):
-        yield f"ignores its {'first' if first < second else 'second'} input"
+        return f"{name} gives almost the same result whatever its inputs"
+    if min(first, second) < _INSENSITIVE * max(first, second):
+        return f"{name} ignores its {'first' if first < second else 'second'} input"
+    return ""
 
 
-def _of_retrieval(learned: Row, analytic: Row) -> Iterator[str]:
-    if not _retrieves_few(learned):
+def _of_retrieval(rows: Sequence[Row]) -> Iterator[str]:
+    """One clause for all the operators that retrieve few images."""
+    if not (learned := list(filter(_retrieves_few, select(rows, method="learned")))):
         return
-    found = f"retrieves only {learned['distinct']} images in {learned['queries']:,} queries"
-    if learned["top_share"] > _TOP_SHARE:
-        found = f"retrieves one image for {learned['top_share']:.0%} of the queries"
-    if _retrieves_few(analytic):
-        yield f"{found} (the analytic form is little better, so look to the features)"
-    else:
-        yield f"{found} (the analytic form spreads them over {analytic['distinct']:,})"
+    analytic = [select(rows, method="analytic", operation=row["operation"])[0] for row in learned]
+
+    def each(chosen: Sequence[Row], key: str, form: str = "") -> str:
+        return " / ".join(format(row[key], form) for row in chosen)
+
+    yield (
+        f"{learned[0]['queries']:,} queries by the learned {each(learned, 'operation')} retrieve only "
+        f"{each(learned, 'distinct')} of the images (analytic: {each(analytic, 'distinct')}), "
+        f"and {each(learned, 'top_share', '.0%')} of them the very same one"
+    )
+    if all(map(_retrieves_few, analytic)):
+        yield "the analytic forms do little better, so look to the features"
 
 
 def _retrieves_few(row: Row) -> bool:

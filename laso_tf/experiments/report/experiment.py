@@ -24,7 +24,7 @@ class Experiment:
         config = self.runs[0].config
         if config.features:
             return "features from a file"
-        return f"{config.backbone}, {'trained jointly' if config.joint else 'frozen'}"
+        return f"{config.backbone}, {config.backbone_training}"
 
     def files(self, name: str) -> list[dict[str, Any]]:
         """The content of a results file, from each run that has it."""
@@ -49,9 +49,10 @@ class Experiment:
 
 
 def group(runs: Sequence[Run]) -> list[Experiment]:
+    """A model that a user fitted stands alone, as its flags do not say how it was trained."""
     groups = collections.defaultdict(list)
     for run in runs:
-        groups[dataclasses.replace(run.config, seed=0), run.data["fingerprint"]].append(run)
+        groups[dataclasses.replace(run.config, seed=0), run.data["fingerprint"], run.fitted].append(run)
     # As much of each path as tells the runs apart.
     folders = [run.path.split("/")[:-1] for run in runs]
     shared = len(list(itertools.takewhile(lambda names: len(set(names)) == 1, zip(*folders, strict=False))))

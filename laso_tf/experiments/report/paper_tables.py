@@ -128,7 +128,7 @@ def _ablations(experiments: Sequence[Experiment]) -> list[list[Experiment]]:
     for experiment in experiments:
         run = experiment.runs[0]
         rest = dataclasses.replace(run.config, seed=0, symmetry_weight=0.0, collapse_weight=0.0)
-        groups.setdefault((rest, run.data["fingerprint"]), []).append(experiment)
+        groups.setdefault((rest, run.data["fingerprint"], run.fitted), []).append(experiment)
     order = ("both", "symmetry", "mode collapse", "neither")
     return [
         sorted(group, key=lambda experiment: order.index(_losses_of(experiment)))

@@ -1,7 +1,7 @@
 import dataclasses
 
 from laso_tf.data import scenes
-from laso_tf.experiments.report import experiment, fewshot_tables, poster
+from laso_tf.experiments.report import experiment, fewshot_tables, paper_tables, poster
 from laso_tf.runs import results
 from laso_tf.runs.config import RunConfig
 from laso_tf.runs.results import Estimate
@@ -27,11 +27,19 @@ def test_runs_that_train_the_backbone_differently_share_table_5(tmp_path):
     runs = [run_with_table_5(tmp_path / "a", 0.31), run_with_table_5(tmp_path / "b", 0.35, joint=True)]
     scores, gains, *_ = fewshot_tables.tables(experiment.group(runs))
     assert scores.title.endswith("on the same episodes")
-    assert scores.header[3:] == ["a\nresnet18, frozen", "b\nresnet18, trained jointly", "paper"]
+    assert scores.header[3:] == ["a\nresnet18, frozen", "b\nresnet18, joint", "paper"]
     assert scores.lines[1] == ["authors", "1", "learned_union", "31.0 ±2.0", "35.0 ±2.0", "45.3"]
     assert gains.lines == [["authors", "1", "learned_union", "none", "+1.0 ±1.0", "+5.0 ±1.0", "+6.1"]]
     runs[1] = run_with_table_5(tmp_path / "b", 0.35, "others", joint=True)
     assert next(fewshot_tables.tables(experiment.group(runs))).title.endswith("on different episodes")
+
+
+def test_fitted_models_are_neither_seeds_of_each_other_nor_an_ablation(tmp_path):
+    runs = [
+        dataclasses.replace(run_with_table_5(tmp_path / name, 0.3, **changes), fitted=name)
+        for name, changes in {"a": {}, "b": {}, "c": {"collapse_weight": 0}}.items()
+    ]
+    assert [each.name for each in paper_tables.principal(experiment.group(runs))] == ["a", "b", "c"]
 
 
 def test_the_posters_claims_are_tested_by_label():
