@@ -4,6 +4,7 @@ import collections
 import dataclasses
 import functools
 import itertools
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -25,6 +26,16 @@ class Experiment:
         if config.features:
             return "features from a file"
         return f"{config.backbone}, {config.backbone_training}"
+
+    @property
+    def weights(self) -> str:
+        """What the run began with: public or random weights, a file, or another run."""
+        run = self.runs[0]
+        if run.config.features:
+            return _parts(run.config.features)[-1]
+        start = run.config.start_from.rstrip("/") or run.config.weights
+        source = "/".join(_parts(start)[-2:])
+        return f"{'of the run ' if run.config.start_from else ''}{source}, at {run.backbone.image_size} px"
 
     def files(self, name: str) -> list[dict[str, Any]]:
         """The content of a results file, from each run that has it."""
@@ -54,12 +65,16 @@ def group(runs: Sequence[Run]) -> list[Experiment]:
     for run in runs:
         groups[dataclasses.replace(run.config, seed=0), run.data["fingerprint"], run.fitted].append(run)
     # As much of each path as tells the runs apart.
-    folders = [run.path.split("/")[:-1] for run in runs]
+    folders = [_parts(run.path)[:-1] for run in runs]
     shared = len(list(itertools.takewhile(lambda names: len(set(names)) == 1, zip(*folders, strict=False))))
     experiments = []
     for members in groups.values():
-        name = "/".join(members[0].path.split("/")[shared:])
+        name = "/".join(_parts(members[0].path)[shared:])
         experiments.append(
             Experiment(f"{name} (+{len(members) - 1} seeds)" if members[1:] else name, members)
         )
     return experiments
+
+
+def _parts(path: str) -> list[str]:
+    return path.replace(os.sep, "/").split("/")

@@ -54,6 +54,7 @@ def _section(experiment: Experiment) -> dict[str, Any]:
     section = {
         "name": experiment.name,
         "backbone": experiment.backbone,
+        "weights": experiment.weights,
         "run": run,
         "flags": dataclasses.asdict(run.config),
         "curves": charts.training_curves(run.history) if run.history[1:] else {},
