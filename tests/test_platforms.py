@@ -165,3 +165,12 @@ def test_openvino_does_not_compute_in_float16_as_it_would_on_arm():
     sums.output(0).get_tensor().set_names({"vector"})
     outputs = OpenVinoEngine(ov.Model([sums], [x]))(np.full((1, 64), 100, np.float32))
     np.testing.assert_allclose(outputs["vector"], 640_000, rtol=0.01)  # Float16 ends at 65,504.
+
+
+def test_folders_inside_the_photos_are_refused_under_any_spelling(tmp_path):
+    write(tmp_path / "Photos" / "a.jpg", "")
+    if not (tmp_path / "photos").exists():  # This disk tells case apart.
+        (tmp_path / "photos").symlink_to("Photos")
+    with pytest.raises(UserError, match="one inside the other"):
+        sorted_folders.check_output(str(tmp_path / "photos" / "sorted"), str(tmp_path / "Photos"))
+    sorted_folders.check_output(str(tmp_path / "sorted"), str(tmp_path / "Photos"))

@@ -8,12 +8,12 @@ import contextlib
 import hashlib
 import json
 import os
+import pathlib
 import re
 import shutil
 from collections.abc import Sequence
 
 from laso_tf import portable, privacy, storage
-from laso_tf.data import listing
 from laso_tf.data.readers.folders import NO_LABEL
 from laso_tf.data.refs import ImageRef
 from laso_tf.errors import UserError
@@ -31,14 +31,20 @@ def check_output(folder: str, images: str) -> None:
     """Refuses, before the work is done, a folder that holds other things, or that would itself be tagged next time."""
     if storage.is_remote(folder):
         raise UserError(f"{folder} is not on this machine. Give a local folder.")
-    real, source = os.path.realpath(folder), os.path.realpath(images)
-    if listing.is_inside(real, source) or listing.is_inside(source, real):
+    if _lies_in(folder, images) or _lies_in(images, folder):
         raise UserError(f"{folder} and {images} lie one inside the other. Give --folders a place of its own.")
 
     def is_ours(path: str) -> bool:
         return os.path.isfile(os.path.join(path, _MANIFEST))
 
     storage.check_output(folder, is_ours, "an earlier result of --folders", is_folder=True)
+
+
+def _lies_in(path: str, folder: str) -> bool:
+    """Asks the disk, which may take two spellings for one name."""
+    real = pathlib.Path(path).resolve()
+    existing = filter(os.path.exists, (real, *real.parents))
+    return os.path.exists(folder) and any(os.path.samefile(each, folder) for each in existing)
 
 
 class SortedFolders:
