@@ -10,6 +10,7 @@ from keras import ops
 from laso_tf import cluster
 from laso_tf.data.labels import OPERATIONS, UNKNOWN, combine
 from laso_tf.evaluation import logistic
+from laso_tf.networks import siglip  # noqa: F401  (It registers the layers that a saved backbone may have.)
 from laso_tf.operators import forms
 from laso_tf.operators.layers import HybridOperators, Operators
 from laso_tf.runs.heads import Heads
@@ -190,6 +191,11 @@ class LasoModel(keras.Model):
 
     def test_step(self, data: Any) -> Tensors:
         return self._track(self._mean_losses(data, training=False, with_operators=True), data)
+
+    def export(self, *arguments: Any, **options: Any) -> None:
+        """`keras.Model.export`, with the inputs' shape given. Keras knows it only once a model has been called."""
+        shape = self.backbone.input.shape if self.backbone else (None, self.heads.length)
+        super().export(*arguments, **{"input_signature": [tf.TensorSpec(shape, name="inputs")]} | options)
 
     def get_config(self) -> dict[str, Any]:
         return {

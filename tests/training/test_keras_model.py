@@ -1,5 +1,8 @@
 """`LasoModel` as a Keras user meets it."""
 
+import subprocess
+import sys
+
 import keras
 import numpy as np
 import pytest
@@ -8,6 +11,7 @@ import tensorflow as tf
 from laso_tf.cluster import Cluster
 from laso_tf.data.labels import OPERATIONS, combine
 from laso_tf.errors import UserError
+from laso_tf.networks.transformer import TokenEmbedding
 from laso_tf.operators.layers import MlpOperators
 from laso_tf.runs.linear import Linear
 from laso_tf.training import trainer
@@ -144,3 +148,16 @@ def test_stock_callbacks_get_every_hook_in_our_loop(scene_data, tmp_path):
     assert list((tmp_path / "logs" / "train").glob("events.*"))
     saved = keras.saving.load_model(tmp_path / "2.keras")
     np.testing.assert_array_equal(saved.heads.classifier.kernel, run.heads.classifier.kernel)
+
+
+@pytest.mark.slow
+def test_a_model_on_a_transformer_loads_and_exports_in_a_new_process(tmp_path):
+    tokens, inputs = keras.Input((2, 6)), VECTORS.reshape(-1, 2, 6)
+    model = LasoModel(4, backbone=keras.Model(tokens, TokenEmbedding()(tokens)[:, 1]))
+    model.save(tmp_path / "a.keras")
+    program = (
+        "from laso_tf import LasoModel; import keras; keras.saving.load_model('a.keras').export('saved')"
+    )
+    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
+    exported = tf.saved_model.load(tmp_path / "saved")
+    np.testing.assert_allclose(exported.serve(inputs)["features"], model(inputs)["features"], atol=1e-5)
