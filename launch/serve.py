@@ -9,9 +9,14 @@ import urllib.parse
 
 from absl import flags
 
-from laso_tf import backend, cli
+from laso_tf import backend, cli, progress
 
-_MODEL = flags.DEFINE_string("model", None, "The folder that `laso export` wrote.", required=True)
+_MODEL = flags.DEFINE_string(
+    "model",
+    None,
+    "The folder that `laso export` wrote, or the .keras file of a tagger's `keras_model`.",
+    required=True,
+)
 _HOST = flags.DEFINE_string(
     "host", "127.0.0.1", "The address to listen on. The server has no authentication."
 )
@@ -39,20 +44,23 @@ def main() -> None:
     from laso_tf.serving import server
 
     listener = server.listen(_HOST.value, _PORT.value)
+    progress.note(f"Loading {_MODEL.value}.")
     backend.load_tensorflow()
     from laso_tf.serving.app import create_app
     from laso_tf.serving.limits import Limits
-    from laso_tf.serving.servable import Versions
+    from laso_tf.serving.servable import Versions, saved_models
 
     queue = _MAX_QUEUE.value
     limits = Limits(
         int(_MAX_BODY_MB.value * 1e6), min(Limits.instances, queue), queue, int(_MAX_MEGAPIXELS.value * 1e6)
     )
     labels = {label: int(number) for label, number in (pair.split("=") for pair in _VERSION_LABELS.value)}
-    model = Versions(_MODEL.value, _open_store(), limits, labels)
     host = f"[{_HOST.value}]" if ":" in _HOST.value else _HOST.value
-    url = f"http://{host}:{listener.getsockname()[1]}/v1/models/{urllib.parse.quote(model.name)}:predict"
-    with model.watched():
+    with (
+        saved_models(_MODEL.value) as folder,
+        Versions(folder, _open_store(), limits, labels).watched() as model,
+    ):
+        url = f"http://{host}:{listener.getsockname()[1]}/v1/models/{urllib.parse.quote(model.name)}:predict"
         server.serve(
             create_app(model, limits), listener, limits.body, lambda: print(f"Serving {url}", flush=True)
         )

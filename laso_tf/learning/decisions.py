@@ -11,9 +11,11 @@ _SLACK = 0.01  # Of a step. A float32 threshold may lie just above the score tha
 
 
 def probabilities(logits: Any, xp: Any = np) -> Any:
-    """The rounded sigmoid, in float64. `xp` is NumPy or `keras.ops`."""
-    logits = np.asarray(logits, np.float64) if xp is np else xp.cast(logits, "float64")
-    return xp.round(_STEPS / (1 + xp.exp(xp.minimum(-logits, 50.0)))) / _STEPS
+    """The rounded sigmoid. `xp` is NumPy, for float64, or `keras.ops`, for float32, since LiteRT has no more."""
+    logits = np.asarray(logits, np.float64) if xp is np else logits
+    steps = xp.round(_STEPS / (1 + xp.exp(xp.minimum(-logits, 50.0))))
+    # The divisor is always `_STEPS`. TensorFlow would turn a constant one into a factor, and give 0.12339999.
+    return steps / xp.maximum(steps, _STEPS)
 
 
 def decide(scores: Any, thresholds: Any, answers: Any = None, xp: Any = np) -> Any:

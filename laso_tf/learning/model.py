@@ -85,17 +85,15 @@ class Model:
 
     def decide(self, scores: Any, answers: Any = None, xp: Any = np) -> Any:
         """`decisions.decide`, under the groups and the hierarchy. A person's answer for a label always stands."""
-        thresholds = self.thresholds if xp is np else xp.cast(self.thresholds, scores.dtype)
-        present = decisions.decide(scores, thresholds, xp=xp)
+        present = decisions.decide(scores, self.thresholds, xp=xp)
         if answers is not None:
             answers = self.with_implied_answers(answers)
         for group in self.groups:
             members = _columns(scores, group.columns, xp)
             if answers is not None:
                 members = np.where(answers[:, group.columns] == 0, 0, members)
-            is_best = xp.argmax(members, axis=1)[:, None] == xp.arange(len(group.columns), dtype="int32")
             total = xp.sum(members, axis=1, keepdims=True)
-            is_best = xp.logical_and(is_best, total >= 0.5 if group.gates else total > 0)
+            is_best = xp.logical_and(_is_first_best(members, xp), total >= 0.5 if group.gates else total > 0)
             present = _replaced(
                 present, group.columns, xp.logical_and(is_best, _columns(present, group.columns, xp)), xp
             )
@@ -180,6 +178,13 @@ def part(kind: type, name: str, arrays: Mapping[str, Any]) -> Any:
 
 def _columns(x: Any, columns: Sequence[int], xp: Any) -> Any:
     return xp.take(x, np.array(columns, np.int32), axis=1)
+
+
+def _is_first_best(x: Any, xp: Any) -> Any:
+    """True at each row's argmax. Keras's own `argmax` uses bitwise operations that LiteRT lacks."""
+    countdown = np.arange(x.shape[1], 0, -1, dtype=np.float32)
+    ranks = xp.where(x >= xp.max(x, axis=1, keepdims=True), countdown, np.float32(0))
+    return ranks >= xp.max(ranks, axis=1, keepdims=True)
 
 
 def _replaced(x: Any, columns: Sequence[int], new: Any, xp: Any) -> Any:

@@ -13,11 +13,11 @@ import keras
 import tensorflow as tf
 
 from laso_tf import storage
-from laso_tf.backbones.backbone import Backbone
 from laso_tf.data.labels import OPERATIONS
+from laso_tf.data.sources import Path
 from laso_tf.runs.run import Run
 from laso_tf.serving import decoding
-from laso_tf.serving.keras_tagger import IMAGE, TaggerHead
+from laso_tf.serving.keras_tagger import IMAGE, KerasTagger, described
 from laso_tf.tagger.tagger import Tagger
 
 Tensors = dict[str, tf.Tensor]
@@ -35,19 +35,18 @@ class Head:
     names: Sequence[str] = ()
 
 
-def export_tagger(tagger: Tagger, folder: str) -> str:
+def export_tagger(source: Tagger | Path | keras.Model, folder: str) -> str:
     """Writes the next version in `folder`, and gives its path. It holds no example, and so nobody's yes or no."""
-    head = TaggerHead.of(tagger.predictor)
-
-    def tags(outputs: Tensors) -> Tensors:
-        return {name: value for name, value in head(outputs).items() if name != "logits"}
-
-    heads = {DEFAULT_SIGNATURE: Head(tags, tagger.labels)}
-    return _export(folder, tagger.backbone, heads, models=[head], with_pieces=tagger.backbone.reads_pieces)
+    _check_folder(folder)
+    tagger = KerasTagger.of(source)
+    heads = {DEFAULT_SIGNATURE: Head(tagger.tags, tagger.head.labels)}
+    with_pieces = tagger.head.origin.get("with_pieces", False)
+    return _export(folder, tagger.network, tagger.backbone(), heads, {}, [tagger.head], with_pieces)
 
 
 def export_run(run: Run, folder: str) -> str:
     """Writes the next version in `folder`, and gives its path."""
+    _check_folder(folder)
     heads = run.heads
 
     def features(outputs: Tensors) -> Tensors:
@@ -65,7 +64,9 @@ def export_run(run: Run, folder: str) -> str:
 
     on_images = {DEFAULT_SIGNATURE: Head(scores, run.seen), "features": Head(features)}
     on_features = {operation: operation_signature(operation) for operation in OPERATIONS}
-    return _export(folder, run.backbone, on_images, on_features, [heads.model])
+    return _export(
+        folder, run.backbone.build(), described(run.backbone), on_images, on_features, [heads.model]
+    )
 
 
 def versions(folder: str) -> dict[int, str]:
@@ -80,17 +81,21 @@ def _holds_versions(folder: str) -> bool:
     return len(found) == len(visible) and any(storage.exists(os.path.join(path, GRAPH)) for path in found)
 
 
+def _check_folder(folder: str) -> None:
+    storage.check_output(folder, _holds_versions, "a folder of exports", is_folder=True)
+
+
 def _export(
     folder: str,
-    backbone: Backbone,
+    network: keras.Model,
+    backbone: Mapping[str, Any],
     heads: Mapping[str, Head],
-    other_signatures: Mapping[str, Any] | None = None,
-    models: Sequence[keras.Layer] = (),
+    other_signatures: Mapping[str, Any],
+    models: Sequence[keras.Layer],
     with_pieces: bool = False,
 ) -> str:
     """Writes the next version, which appears whole, and gives its path. `models` hold the heads' weights."""
-    storage.check_output(folder, _holds_versions, "a folder of exports", is_folder=True)
-    network, size = backbone.build(), backbone.image_size
+    size = backbone["image_size"]
     root = tf.Module()
     root.weights = [variable.value for model in (network, *models) for variable in model.weights]
     root.backbone = _function(lambda pixels: network(pixels), tf.TensorSpec((None, size, size, 3)))
@@ -104,10 +109,7 @@ def _export(
     }
     manifest = {
         "format_version": FORMAT_VERSION,
-        "backbone": {
-            key: getattr(backbone, key)
-            for key in ("name", "image_size", "identity", "is_from_hub", "version")
-        },
+        "backbone": dict(backbone),
         "names": {name: list(head.names) for name, head in heads.items()},
         "with_pieces": with_pieces,
     }
@@ -115,7 +117,7 @@ def _export(
     with storage.locked(folder, wait=True):
         path = os.path.join(folder, str(max(versions(folder), default=0) + 1))
         with storage.replacing_folder(path, marker=GRAPH) as new:
-            tf.saved_model.save(root, new, {**signatures, **(other_signatures or {})}, options)
+            tf.saved_model.save(root, new, {**signatures, **other_signatures}, options)
             storage.write_json(os.path.join(new, MANIFEST), manifest)
     return path
 

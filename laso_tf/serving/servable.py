@@ -4,10 +4,12 @@ import contextlib
 import dataclasses
 import gc
 import os
+import pathlib
+import tempfile
 import threading
 import time
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import tensorflow as tf
@@ -24,7 +26,7 @@ from laso_tf.engines import runtime
 from laso_tf.errors import UserError
 from laso_tf.networks import siglip_weights
 from laso_tf.serving import exports
-from laso_tf.serving.keras_tagger import IMAGE
+from laso_tf.serving.keras_tagger import IMAGE, is_keras_file
 from laso_tf.serving.limits import Batcher, Limits
 
 POLL_SECONDS, RETRY_SECONDS = 1, 60  # As in TensorFlow Serving.
@@ -64,6 +66,23 @@ class _ExportedBackbone:
         return self.saved.backbone
 
 
+@contextlib.contextmanager
+def saved_models(path: str) -> Iterator[str]:
+    """The folder of SavedModels to serve for `path`. A `.keras` file is exported into a temporary one."""
+    if is_keras_file(path):
+        with tempfile.TemporaryDirectory() as scratch:
+            folder = os.path.join(scratch, pathlib.PurePath(path).stem)
+            exports.export_tagger(path, folder)
+            yield folder
+    elif os.path.isfile(path):
+        raise UserError(
+            f"{path} is neither a SavedModel's folder nor a .keras file. "
+            "Make one to serve with `laso export --format=saved_model`."
+        )
+    else:
+        yield path
+
+
 class Versions:
     """The latest version in a model's folder and those that have labels, or the version that `folder` itself is."""
 
@@ -87,7 +106,7 @@ class Versions:
             self.loaded[number] = Servable(paths[number], number, store, limits)
 
     @contextlib.contextmanager
-    def watched(self) -> Iterator[None]:
+    def watched(self) -> Iterator[Self]:
         """Refreshes in a thread until the block ends."""
         stopping = threading.Event()
 
@@ -97,7 +116,7 @@ class Versions:
 
         (thread := threading.Thread(target=watch)).start()
         try:
-            yield
+            yield self
         finally:
             stopping.set()
             thread.join()
