@@ -27,6 +27,7 @@ __all__ = [
     "edit",
     "embed",
     "explain",
+    "export",
     "keras_model",
     "load",
     "mirrored_strategy",
@@ -52,6 +53,7 @@ _MODULES = {
     "edit": "api",
     "embed": "api",
     "explain": "searching.queries",
+    "export": "serving.formats",
     "keras_model": "serving.keras_tagger",
     "load": "api",
     "mirrored_strategy": "cluster",
@@ -74,6 +76,7 @@ if TYPE_CHECKING:
     from laso_tf.data.options import ReadOptions
     from laso_tf.searching.index import Match
     from laso_tf.searching.queries import explain, search
+    from laso_tf.serving.formats import export
     from laso_tf.serving.keras_tagger import keras_model
     from laso_tf.suggesting.suggestions import suggest
     from laso_tf.tagger.prediction import Tags
