@@ -11,11 +11,11 @@ import time
 from collections.abc import Callable
 
 from absl import app
+from export_match import as_documented, some_photos
 from tabulate import tabulate
 
 import laso_tf
 from copies import distinct_jpeg
-from export_match import as_documented, some_photos
 
 
 def main(arguments: list[str]) -> None:
