@@ -66,6 +66,17 @@ def make_operators(config: RunConfig) -> Operators:
     return families[config.operator](name="operators")
 
 
+def _build_and_check(operators: Operators, length: int) -> None:
+    """A symbolic call would not run the layer's code, and would leave its inner layers unbuilt."""
+    blank = tf.zeros((1, length))
+    for operation in OPERATIONS:
+        if (shape := tuple(operators(blank, blank, operation=operation).shape)) != blank.shape:
+            raise UserError(
+                f"The {operation} of {type(operators).__name__} gave the shape {shape}. "
+                f"It must give that of its inputs, {(1, length)}."
+            )
+
+
 class Heads:
     """The model, with NumPy access to its parts. All but `embed` work on standardised features."""
 
@@ -80,15 +91,11 @@ class Heads:
     @classmethod
     def create(cls, operators: Operators, length: int, labels: int) -> "Heads":
         """Untrained heads, as a functional model from two backbone vectors to the operations' results."""
+        _build_and_check(operators, length)
         inputs = {name: keras.Input((length,), name=name) for name in ("a", "b")}
         standardize = Standardize(name="standardize", dtype="float32")
         a, b = standardize(inputs["a"]), standardize(inputs["b"])
         outputs = {operation: operators(a, b, operation=operation) for operation in OPERATIONS}
-        blank = tf.zeros((1, length))
-        for (
-            operation
-        ) in OPERATIONS:  # A symbolic call leaves inner layers unbuilt, where `build` has not built them.
-            operators(blank, blank, operation=operation)
         outputs["logits"] = keras.layers.Dense(labels, name="classifier", dtype="float32")(a)
         return cls(keras.Model(inputs, outputs, name="laso"))
 

@@ -40,7 +40,7 @@ def log_hyperparameters(run: Run) -> None:
 def log_results(run: Run, path: str, rows: Sequence[Row]) -> None:
     """Shows the rows of the results file at `path` in place of its earlier ones, if it is one of the run's own.
 
-    Each method is a line. The step is the number of examples or of answers, or 0 where there is neither.
+    Each method is a line. The step is the number of examples or of answers.
     """
     command, extension = os.path.splitext(os.path.basename(path))
     if storage.absolute(path) != run.file(command + extension):
@@ -56,10 +56,13 @@ def log_results(run: Run, path: str, rows: Sequence[Row]) -> None:
         tf.io.gfile.rmtree(os.path.join(run.file(LOGS), command))
     for name, line in lines.items():
         with writer(run, command, name) as output, output.as_default():
-            for row in sorted(line, key=_step):
-                tag = "/".join([f"{command}_{row['metric']}", *(row[key] for key in _IN_TAG if key in row)])
-                tf.summary.scalar(tag, row["value"], step=_step(row))
+            for step, tag, value in sorted(point for row in line for point in _points(command, row)):
+                tf.summary.scalar(tag, value, step=step)
 
 
-def _step(row: Row) -> int:
-    return next((row[key] for key in _STEPS if row.get(key) is not None), 0)
+def _points(command: str, row: Row) -> list[tuple[int, str, float]]:
+    """A lone point would not show in a chart, so a value with no step becomes a level line from 0 to 1."""
+    parts = [row[key] for key in _IN_TAG if key in row]
+    tag = "/".join([f"results_{command}_{row['metric']}", *parts]).replace("/none", "/real")
+    steps = [row[key] for key in _STEPS if row.get(key) is not None] or [0, 1]
+    return [(step, tag, row["value"]) for step in steps]

@@ -35,7 +35,7 @@ def test_mcle_resumes_at_the_method_that_was_interrupted(scene_data, tmp_path, m
     assert html.index("MCLE, dataset prior") < html.index("here, prior costa") < html.index("GP EMOC")
     for line in "mcle-costa", "all_labels_svm-none":
         events = EventAccumulator(str(tmp_path / "run" / "logs" / "active" / line)).Reload()
-        assert [event.step for event in events.Tensors("active_mAP/plain/unseen")] == [0, 50]
+        assert [event.step for event in events.Tensors("results_active_mAP/plain/unseen")] == [0, 50]
 
 
 @pytest.mark.slow

@@ -70,6 +70,15 @@ def test_a_bad_operator_is_refused_before_anything_is_written(scene_data, tmp_pa
         config(operator="mpl")
 
 
+def test_operators_that_change_the_length_are_refused():
+    class Joined(Operators):
+        def call(self, a, b, operation):
+            return keras.ops.concatenate([a, b], axis=-1)
+
+    with pytest.raises(UserError, match=r"intersection of Joined gave the shape \(1, 8\)"):
+        laso_tf.LasoModel(2, 4, operators=Joined())
+
+
 @pytest.fixture(scope="module")
 def fitted(scene_data):
     """A model behind a backbone, whose labels are in reverse order, with some images as pixels."""

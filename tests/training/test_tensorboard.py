@@ -70,9 +70,8 @@ def test_benchmarks_log_a_line_for_each_method_and_replace_it(trained_run, tmp_p
     evaluator.save(run, scores)
     keys = {"metric": "mAP", "protocol": "plain", "labels": "unseen"}
     (row,) = results.select(scores["results"], **keys, method="learned", operation="union")
-    assert curve(events(run, "evaluate/learned"), "evaluate_mAP/plain/unseen/union") == {
-        0: pytest.approx(row["value"])
-    }
+    level = curve(events(run, "evaluate/learned"), "results_evaluate_mAP/plain/unseen/union")
+    assert level == pytest.approx({0: row["value"], 1: row["value"]})
 
     for method in ("logistic", "prototypes"):
         rows = benchmark.benchmark(run, store, benchmark.FewShotPlan([method], count=2))["results"]
@@ -80,5 +79,7 @@ def test_benchmarks_log_a_line_for_each_method_and_replace_it(trained_run, tmp_p
         run, store, benchmark.FewShotPlan(["logistic"], count=1), str(tmp_path / "other.json")
     )
     by_shots = {row["shots"]: row["value"] for row in results.select(rows, **keys, method="logistic")}
-    assert curve(events(run, "fewshot/logistic"), "fewshot_mAP/plain/unseen") == pytest.approx(by_shots)
+    assert curve(events(run, "fewshot/logistic"), "results_fewshot_mAP/plain/unseen") == pytest.approx(
+        by_shots
+    )
     assert len(list((tmp_path / "run" / "logs" / "fewshot").glob("*/events.*"))) == 2
