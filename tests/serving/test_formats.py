@@ -81,6 +81,15 @@ def test_a_file_tags_as_its_tagger_does(tagger, photos, suffix, tmp_path):
     assert outputs["unfamiliar"][0]
 
 
+@each_format
+def test_a_tagger_on_a_runs_own_backbone_is_exported(trained_run, scenes, photos, suffix, tmp_path):
+    examples = {colour: standin.showing(scenes, colour)[:5] for colour in ("red", "blue")}
+    tagger = laso_tf.teach(examples, unlabelled=scenes, run=trained_run.path)
+    scores = run(laso_tf.export(tagger, tmp_path / f"a{suffix}"), pixels_of(photos))[1]["scores"]
+    np.testing.assert_allclose(scores, tagger.predict_proba(photos), atol=0.03)
+    assert np.ptp(scores) > 0.3
+
+
 def own_tagger(folder, scenes, *middle):
     """On a user's own backbone, with four large kernels."""
     keras.utils.set_random_seed(0)
