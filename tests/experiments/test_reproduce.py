@@ -31,7 +31,7 @@ def test_mcle_resumes_at_the_method_that_was_interrupted(scene_data, tmp_path, m
     capsys.readouterr()
     assert run() == ["hierarchical", "bbal"] and run() == []
     html = (tmp_path / "report.html").read_text()
-    assert "the vanilla schedule" in html and "gp_emoc with the same prior" in html
+    assert "the vanilla schedule" in html and "baselines, same prior: after 50 answers" in html
     assert html.index("MCLE, dataset prior") < html.index("here, prior costa") < html.index("GP EMOC")
     for line in "mcle-costa", "all_labels_svm-none":
         events = EventAccumulator(str(tmp_path / "run" / "logs" / "active" / line)).Reload()

@@ -144,7 +144,8 @@ class Gp(Learner):
         super().__init__(len(vectors.pool))
         self.vectors, self.prior = vectors, prior
         self._mean = prior.pool.astype(np.float64)
-        self._variances = np.vecdot(vectors.pool, vectors.pool).astype(np.float64) + BIAS_VARIANCE
+        # They are all equal. Left unrounded, their errors would choose the first question in place of the seed.
+        self._variances = np.vecdot(vectors.pool, vectors.pool).astype(np.float64).round(5) + BIAS_VARIANCE
         self._factors = np.zeros((16, len(vectors.pool)), np.float32)
         self._fitted = 0
 

@@ -63,15 +63,14 @@ def section(run: Run) -> dict[str, Any] | None:
 def _charts(content: dict[str, Any]) -> dict[str, str]:
     rows = content["results"]
     costa, last = select(rows, prior="costa"), max(row["queries"] for row in content["balance"] or rows)
-    ceiling = {row["method"]: ([0, last], [row["value"]] * 2) for row in select(rows, method="all_labels")}
-    ours = _curves(rows, list(DEFAULTS)) | {
-        f"{m}, costa": c for m, c in _curves(costa, _BASELINES[:2]).items()
-    }
+    ceilings = {row["method"]: ([0, last], [row["value"]] * 2) for row in rows if row["method"] in CEILINGS}
+    defaults, with_costa = _curves(rows, list(DEFAULTS)), _curves(costa, _BASELINES)
+    rivals = {f"{method}, costa": curve for method, curve in _curves(costa, _BASELINES[:2]).items()}
     priors = dict.fromkeys(row["prior"] for row in select(rows, method="mcle"))
     balance = [row for row in content["balance"] if row["prior"] == "costa" or row["method"] == "default"]
     curves = {
-        "mAP: default": ours and ours | ceiling,
-        "mAP: strategies, COSTA prior": _curves(costa, _BASELINES),
+        "mAP: default": defaults and defaults | rivals | ceilings,
+        "mAP: strategies, COSTA prior": with_costa and with_costa | ceilings,
         "mAP: strategies, no prior": _curves(select(rows, prior="none"), _BASELINES),
         "mAP: MCLE's zones and schedules": _curves(costa, _RULES),
         "mAP: MCLE's priors": {

@@ -81,6 +81,8 @@ def sentences(experiments: Sequence[Experiment], between: Sequence[Row]) -> list
                 f"{experiment.name}: of the gap from analytic to label_space, they close {', and '.join(shares)}."
             )
         said += [f"{experiment.name}: {text}." for text in (*_fewshot(experiment), *_active(experiment))]
+        for content in experiment.files(results.ACTIVE)[:1]:
+            said += [f"{experiment.name}, {text}." for text in poster.sentences(content)]
     for experiment in experiments:
         if rows := select(between, run=experiment.name, metric="mAP", protocol="plain", method="learned"):
             said.append(
@@ -95,7 +97,7 @@ def warnings(experiments: Sequence[Experiment]) -> list[str]:
     for experiment in experiments:
         by_seed = [collapse.findings(content) for content in experiment.evaluations]
         if found := [clauses for clauses in by_seed if clauses]:
-            seeds = f", with {len(found)} of {len(by_seed)} seeds" if by_seed[1:] else ""
+            seeds = f", with {len(found)} of the seeds" if len(found) < len(by_seed) else ""
             said.append(collapse.warning(f"{experiment.name}{seeds}", found[0]))
     return said
 
@@ -118,17 +120,21 @@ def _over_seeds(rows: Sequence[Row]) -> Row:
     }
 
 
+def _in_words(method: str) -> str:
+    return "training with no augmentation" if method == "none" else method
+
+
 def _best(rows: Sequence[Row], differences: Sequence[Row]) -> str:
     best = max(rows, key=lambda row: row["value"])
     keys = {
         key: best[key] for key in ("metric", "method", "protocol", "shots", "prior", "queries") if key in best
     }
     against = "".join(
-        f"; against {row['minus'].split()[0]} it is {verdict(row)} ({cell(row)})"
+        f"; against {_in_words(row['minus'].split()[0])} it is {verdict(row)} ({cell(row)})"
         for row in select(differences, **keys)[:1]
     )
     prior = f" with the prior {best['prior']}" if best.get("prior", "none") != "none" else ""
-    return f"{best['method']}{prior} scores highest ({cell(best)}){against}"
+    return f"{_in_words(best['method'])}{prior} scores highest ({cell(best)}){against}"
 
 
 def _fewshot(experiment: Experiment) -> Iterator[str]:
@@ -145,7 +151,6 @@ def _active(experiment: Experiment) -> Iterator[str]:
         if rows := [r for r in content["results"] if r["method"] not in CEILINGS and not has_met_labels(r)]:
             last = max(row["queries"] for row in rows)
             yield f"after {last} answers, {_best(select(rows, queries=last), content['differences'])}"
-        yield from poster.sentences(content)
 
 
 def _operator_differences(ours: Experiment, theirs: Experiment) -> Iterator[Row]:

@@ -70,9 +70,7 @@ def group(runs: Sequence[Run]) -> list[Experiment]:
     experiments = []
     for members in groups.values():
         name = "/".join(_parts(members[0].path)[shared:])
-        experiments.append(
-            Experiment(f"{name} (+{len(members) - 1} seeds)" if members[1:] else name, members)
-        )
+        experiments.append(Experiment(f"{name} ({len(members)} seeds)" if members[1:] else name, members))
     return experiments
 
 

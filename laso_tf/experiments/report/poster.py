@@ -12,8 +12,9 @@ from laso_tf.text_table import Table
 
 _MCLE = ("mcle", "costa")
 _CEILING = ("all_labels_svm", "none")
+_BASELINES = ("random", "gp_mean", "gp_variance", "gp_impact", "gp_emoc", "hierarchical", "bbal")
 _RIVALS = {
-    "schedule": {("mcle_vanilla", "costa"): "the vanilla schedule"},
+    "schedules": {("mcle_vanilla", "costa"): "the vanilla schedule"},
     "zones": {("f_plus", "costa"): "F+ alone", ("f_zero", "costa"): "F0 alone"},
     "priors": {
         ("mcle", "none"): "no prior",
@@ -22,11 +23,8 @@ _RIVALS = {
         ("mcle", "imagenet_name"): "ImageNet's prior",
         ("mcle", "external_costa"): "the other run's prior",
     },
-    "baselines": {
-        (method, prior): method if prior == "none" else f"{method} with the same prior"
-        for prior in ("none", "costa")
-        for method in ("random", "gp_mean", "gp_variance", "gp_impact", "gp_emoc", "hierarchical", "bbal")
-    },
+    "baselines, no prior": {(method, "none"): method for method in _BASELINES},
+    "baselines, same prior": {(method, "costa"): method for method in _BASELINES},
     "ceiling": {_CEILING: "the SVM of all labels"},
 }
 _ANSWERS = 100  # The conclusion compares the methods here, well before their curves meet.
@@ -55,7 +53,7 @@ def sentences(content: dict[str, Any]) -> Iterator[str]:
             for said, join in joins.items()
             if said in by_verdict
         ]
-        yield f"after {answers} answers, MCLE with the costa prior is {'; '.join(parts)}"
+        yield f"{kind}: after {answers} answers, MCLE with the costa prior is {'; '.join(parts)}"
 
 
 def _beside_published(content: dict[str, Any]) -> Table:

@@ -54,8 +54,9 @@ class TestContract:
             make(name).ask(0)
 
 
-def test_ties_are_broken_at_random():
-    assert len({int(make("mcle", seed, Prior.none(VECTORS)).ask()[0]) for seed in range(8)}) > 4
+@pytest.mark.parametrize("name", ["mcle", "gp_variance", "gp_impact"])
+def test_ties_are_broken_at_random(name):
+    assert len({int(make(name, seed, Prior.none(VECTORS)).ask()[0]) for seed in range(8)}) > 4
 
 
 def test_mcle_takes_the_top_during_burn_in_or_a_shortage_of_yes_and_else_the_margin():

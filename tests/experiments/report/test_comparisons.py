@@ -54,7 +54,7 @@ def test_the_posters_claims_are_tested_by_label():
     ]
     assert list(poster.sentences({"per_label": per_label})) == [
         # 12.706 × 0.01 is Student's half-width for differences of ±0.01.
-        "after 100 answers, MCLE with the costa prior is ahead of F0 alone (+10.0 ±0.0); "
+        "zones: after 100 answers, MCLE with the costa prior is ahead of F0 alone (+10.0 ±0.0); "
         "not clearly different from F+ alone (+0.0 ±12.7)",
-        "after 300 answers, MCLE with the costa prior is behind the SVM of all labels (-5.0 ±0.0)",
+        "ceiling: after 300 answers, MCLE with the costa prior is behind the SVM of all labels (-5.0 ±0.0)",
     ]
