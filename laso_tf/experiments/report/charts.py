@@ -38,7 +38,7 @@ def line_chart(
         if dashed and name in dashed:
             axes.plot(*dashed[name], linestyle="--", linewidth=1, color=line.get_color())
     axes.set(title=title, xlabel=x_label, yscale="log" if log else "linear")
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(alpha=0.25)
     figure.legend(fontsize=8, frameon=False, ncols=3, loc="outside lower center")

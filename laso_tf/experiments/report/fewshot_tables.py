@@ -74,7 +74,7 @@ def _side_by_side(group: Sequence[tuple[Experiment, dict[str, Any]]], paper: _Fi
         ("Paired differences in few-shot mAP, by run", "differences", ["minus"], gains),
     ):
         rows = [
-            row | {"run": f"{experiment.name}\n{experiment.backbone}"}
+            row | {"run": "\n".join([experiment.name, *experiment.backbone.split(", ")])}
             for experiment, content in group
             for row in _rows(content, section)
         ]

@@ -27,7 +27,7 @@ def test_runs_that_train_the_backbone_differently_share_table_5(tmp_path):
     runs = [run_with_table_5(tmp_path / "a", 0.31), run_with_table_5(tmp_path / "b", 0.35, joint=True)]
     scores, gains, *_ = fewshot_tables.tables(experiment.group(runs))
     assert scores.title.endswith("on the same episodes")
-    assert scores.header[3:] == ["a\nresnet18, frozen", "b\nresnet18, joint", "paper"]
+    assert scores.header[3:] == ["a\nresnet18\nfrozen", "b\nresnet18\njoint", "paper"]
     assert scores.lines[1] == ["authors", "1", "learned_union", "31.0 ±2.0", "35.0 ±2.0", "45.3"]
     assert gains.lines == [["authors", "1", "learned_union", "none", "+1.0 ±1.0", "+5.0 ±1.0", "+6.1"]]
     runs[1] = run_with_table_5(tmp_path / "b", 0.35, "others", joint=True)
