@@ -37,15 +37,6 @@ def mirrored_strategy(devices: int | None = None) -> tf.distribute.MirroredStrat
     return tf.distribute.MirroredStrategy(cpus[:count], tf.distribute.ReductionToOneDevice())
 
 
-def reserve_collective_keys() -> None:
-    """Makes the next `MirroredStrategy` number its collective operations apart from the current one's.
-
-    Each starts at the same number, and the runtime remembers every number's shape, so a notebook's cell that
-    makes a strategy would fail on its second run. TensorFlow's own tests move the start in this way.
-    """
-    tf.distribute.MirroredStrategy._collective_key_base += 1000
-
-
 @dataclasses.dataclass(frozen=True)
 class Cluster:
     """A distribution strategy, and this process's place among the workers. The first is the chief."""

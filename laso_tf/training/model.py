@@ -7,7 +7,6 @@ import numpy as np
 import tensorflow as tf
 from keras import ops
 
-from laso_tf import cluster
 from laso_tf.data.labels import OPERATIONS, UNKNOWN, combine
 from laso_tf.evaluation import logistic
 from laso_tf.networks import siglip  # noqa: F401  (It registers the layers that a saved backbone may have.)
@@ -15,7 +14,7 @@ from laso_tf.operators import forms
 from laso_tf.operators.layers import HybridOperators, Operators
 from laso_tf.runs.heads import Heads
 from laso_tf.runs.linear import Linear
-from laso_tf.training import batch_norm
+from laso_tf.training import replicas
 
 Tensors = dict[str, Any]
 _TEMPERATURE = 0.03  # Per feature, for features with a mean square of 1.
@@ -98,8 +97,7 @@ class LasoModel(keras.Model):
             keras.metrics.Mean(name, "float32") for name in ("loss", *(f"loss/{n}" for n in names))
         ]
         if tf.distribute.get_strategy().num_replicas_in_sync > 1:
-            batch_norm.synchronize(self)
-            cluster.reserve_collective_keys()
+            replicas.prepare(self)
         self.built = True
 
     def adapt(self, vectors: np.ndarray, labels: np.ndarray | Linear, centre: bool = True) -> None:
@@ -169,6 +167,7 @@ class LasoModel(keras.Model):
 
     def train_step(self, data: Any, train_operators: bool = True) -> Tensors:
         """Takes one step, and gives each loss's mean over the global batch."""
+        replica = replicas.context()
         with tf.GradientTape() as tape:
             means = self._mean_losses(data, training=True, with_operators=train_operators)
             duties = [(each, [part for part in parts if part in means]) for each, parts in self._duties()]
@@ -176,16 +175,15 @@ class LasoModel(keras.Model):
             # Neither loss reaches the other's head, so one backward pass serves both.
             total = sum(each.scale_loss(sum(means[part] for part in parts)) for each, parts in duties)
         variables = [self.variables_of(*parts) for _, parts in duties]
-        replicas = tf.distribute.get_replica_context()
         for (optimizer, _), own, gradients in zip(
             duties, variables, tape.gradient(total, variables), strict=True
         ):
             if (
                 isinstance(optimizer, keras.optimizers.LossScaleOptimizer)
-                and replicas.num_replicas_in_sync > 1
+                and replica.num_replicas_in_sync > 1
             ):
                 # Keras looks for float16 overflow on one replica only, so all must see the same gradients.
-                gradients = replicas.all_reduce(tf.distribute.ReduceOp.MEAN, gradients)
+                gradients = replica.all_reduce(tf.distribute.ReduceOp.MEAN, gradients)
             optimizer.apply(gradients, own)
         return self._track(means, data)
 
@@ -327,11 +325,11 @@ class LasoModel(keras.Model):
 
 def _retrieval_loss(features: Any, labels: Any, results: Tensors, expected: Tensors) -> Any:
     """Retrieves from the images of the whole global batch, so that the number of devices does not matter."""
-    replicas, count = tf.distribute.get_replica_context(), tf.shape(features)[0]
+    replica, count = tf.distribute.get_replica_context(), tf.shape(features)[0]
     images, image_labels, first = features, labels, 0
-    if replicas.num_replicas_in_sync > 1:
-        images, image_labels, counts = replicas.all_gather([features, labels, count[None]], axis=0)
-        first = tf.reduce_sum(counts[: replicas.replica_id_in_sync_group])
+    if replica.num_replicas_in_sync > 1:
+        images, image_labels, counts = replica.all_gather([features, labels, count[None]], axis=0)
+        first = tf.reduce_sum(counts[: replica.replica_id_in_sync_group])
     own = tf.one_hot(first + tf.range(count), tf.shape(images)[0])
     left_out = own + _swap_halves(own)
     return sum(retrieval_miss(results[op], expected[op], images, image_labels, left_out) for op in OPERATIONS)

@@ -9,8 +9,11 @@ import numpy as np
 import pytest
 
 from laso_tf import storage
+from laso_tf.cluster import Cluster
 from laso_tf.runs.run import Run
 from laso_tf.training import loop, trainer
+from laso_tf.training.batches import Batches
+from laso_tf.training.model import cross_entropy
 from tests.examples import FROZEN, config, flags_of, laso, on_two_workers
 
 pytestmark = pytest.mark.slow
@@ -62,3 +65,20 @@ def test_two_workers_match_one(settings, scene_data, tmp_path):
     assert np.median(np.abs(weights(two.path) - weights(one.path))) < 1e-5
     assert len(list((tmp_path / "two" / "logs" / "analytic").iterdir())) == 1
     assert storage.exists(two.file(loop.CHECKPOINT))
+
+
+def test_inception_trains_jointly_on_two_devices_as_on_one(scene_data, tmp_path):
+    settings = config(backbone="inception_v3", image_size=75, joint=True, epochs=1, steps_per_epoch=1)
+    done = laso(
+        "train", f"--data={scene_data.path}", f"--output={tmp_path}", "--devices=2", *flags_of(settings)
+    )
+    assert "Devices: CPU:0, CPU:1, under MirroredStrategy." in done.stderr
+    two, cluster = Run.open(str(tmp_path)), Cluster.detect(1)
+    assert two.devices == {"strategy": "MirroredStrategy", "workers": 1, "names": ["CPU:0", "CPU:1"]}
+    split = two.partition().seen_training
+    one = trainer.assemble(settings, cluster, split, None, None)
+    inputs, labels = Batches(split, None, settings).part(0, 0, 1)
+    logits = one(inputs, training=True)["logits"]
+    assert two.history[0]["loss/classifier"] == pytest.approx(
+        2 * np.mean(cross_entropy(logits, labels)), rel=1e-3
+    )

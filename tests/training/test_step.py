@@ -2,6 +2,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from tensorflow.python.ops import op_selector
 
 from laso_tf.backbones.extractor import Extractor
 from laso_tf.cluster import Cluster
@@ -98,6 +99,20 @@ def test_two_devices_match_one(train, settings, tolerance):
     assert two_sums == pytest.approx(one_sums, rel=tolerance, abs=1e-6)
     for part in one:
         assert 0 <= np.linalg.norm(two[part] - one[part]) < tolerance * np.linalg.norm(one[part])
+
+
+def test_tracing_on_two_devices_walks_no_more_of_the_graph_than_it_has(train, monkeypatch):
+    """TensorFlow's own `all_reduce` walks it once for every tensor, which took InceptionV3 many minutes."""
+    walk, walked, sizes = op_selector.get_backward_walk_ops, [], []
+
+    def counting(*arguments, **options):
+        walked.extend(found := walk(*arguments, **options))
+        sizes.append(len(tf.compat.v1.get_default_graph().get_operations()))
+        return found
+
+    monkeypatch.setattr(op_selector, "get_backward_walk_ops", counting)
+    train(config(joint=True, **MLP), devices=2, steps=1)
+    assert 0 < len(walked) < max(sizes)
 
 
 def test_bfloat16_follows_float32(train):
