@@ -78,7 +78,7 @@ def test_coco_sizes_are_upright(tagger, tmp_path):
     exif[0x0112] = 6
     Image.new("RGB", (40, 20)).save(tmp_path / "turned.jpg", exif=exif)
     run(tagger, tmp_path / "turned.jpg", output=tmp_path / "t.json")
-    (image,) = json.loads((tmp_path / "t.json").read_text())["images"]
+    (image,) = json.loads((tmp_path / "t.json").read_text("utf-8"))["images"]
     assert (image["width"], image["height"]) == (20, 40)
 
 
@@ -88,10 +88,10 @@ def test_unreadable_files_are_named_and_the_rest_finish(tagger, photos, tmp_path
     assert "Skipped 2" in run(tagger, photos, output=tmp_path / "t.jsonl")
     errors = capsys.readouterr().err
     assert "clip.mp4" in errors and "empty.jpg: the file is empty" in errors
-    assert len((tmp_path / "t.jsonl").read_text().splitlines()) == 42
+    assert len((tmp_path / "t.jsonl").read_text("utf-8").splitlines()) == 42
     with pytest.raises(UserError, match="nothing was written"):
         run(tagger, photos / "empty.jpg", output=tmp_path / "t.jsonl")
-    assert len((tmp_path / "t.jsonl").read_text().splitlines()) == 42
+    assert len((tmp_path / "t.jsonl").read_text("utf-8").splitlines()) == 42
 
 
 def test_a_users_file_is_refused_and_an_edited_result_is_kept(tagger, album, tmp_path):
@@ -127,7 +127,7 @@ def test_an_interrupted_job_computes_only_the_rest(tagger, album, tmp_path, monk
     loaded.clear()
     run(tagger, album, store, output=tmp_path / "t.csv")
     assert sorted(loaded) == names[24:]
-    assert len((tmp_path / "t.csv").read_text().splitlines()) == 41
+    assert len((tmp_path / "t.csv").read_text("utf-8").splitlines()) == 41
 
 
 def test_a_closed_pipe_stops_the_extraction(tagger, album, monkeypatch):
@@ -149,7 +149,7 @@ def test_a_closed_pipe_stops_the_extraction(tagger, album, monkeypatch):
 def test_truth_is_scored_without_the_examples(tagger, album, tmp_path):
     reds = {f"red{number}.png" for number in range(5)} | {"grey0.png"}
     rows = [f"{path.name},{int(path.name in reds)}" for path in album.iterdir()]
-    (tmp_path / "truth.csv").write_text("\n".join([f'image,"\'{RED}"', *rows]))
+    (tmp_path / "truth.csv").write_text("\n".join([f'image,"\'{RED}"', *rows]), "utf-8")
     summary = run(tagger, album, truth=tmp_path / "truth.csv")
     assert "of 34 images" in summary
     # red3, red4 and red5 are tagged; red3, red4 and grey0 are true.
@@ -157,10 +157,11 @@ def test_truth_is_scored_without_the_examples(tagger, album, tmp_path):
     assert (line[1], line[-6:]) == ("3", ["66.7", "(9-99)", "66.7", "(9-99)", "66.7", "(13-97)"])
 
 
+@pytest.mark.posix
 def test_the_gallery_shows_names_as_text(tagger, photos, tmp_path):
     shutil.move(photos / "red5.png", photos / '"><img src=x>.png')
     run(tagger, photos, gallery=tmp_path / "g.html")
-    page = html.fromstring((tmp_path / "g.html").read_text())
+    page = html.fromstring((tmp_path / "g.html").read_text("utf-8"))
     assert page.xpath("//h2/text()") == [RED, GREEN]
     assert all(source.startswith("data:") for source in page.xpath("//img/@src"))
     assert '"><img src=x>.png' in page.xpath("//section[1]/div[1]//*[@class='name']/text()")
@@ -170,7 +171,7 @@ def test_sidecars_are_written_for_tagged_photos_only(tagger, photos):
     before = {path: path.read_bytes() for path in photos.iterdir()}
     assert "to 12 sidecars" in run(tagger, photos, xmp=True)
     assert "to 0 sidecars" in run(tagger, photos, xmp=True)
-    assert "&lt;b&gt;green 猫" in (photos / "green4.png.xmp").read_text()
+    assert "&lt;b&gt;green 猫" in (photos / "green4.png.xmp").read_text("utf-8")
     assert all(path.read_bytes() == content for path, content in before.items())
 
 
@@ -199,7 +200,7 @@ def test_a_persons_word_is_followed_in_every_output(colours, teach, photos, tmp_
             labels, split = sources.read_examples(str(tmp_path / name), ReadOptions(str(photos)))
             given = np.flatnonzero(split.labels[:, labels.index("red")] == 1)
             assert {pathlib.Path(split.images[row].path).stem for row in given} == wanted
-        rows = [json.loads(line) for line in (tmp_path / "t.jsonl").read_text().splitlines()]
+        rows = [json.loads(line) for line in (tmp_path / "t.jsonl").read_text("utf-8").splitlines()]
         assert {pathlib.Path(row["image"]).stem: row["scores"]["red"] for row in rows} == scores
         run(colours, photos, xmp=True, gallery=tmp_path / "g.html")
         assert {path.stem for path in photos.glob("*.png") if "red" in keywords(path)} == wanted
@@ -217,7 +218,11 @@ def test_a_persons_word_is_followed_in_every_output(colours, teach, photos, tmp_
 
 def test_some_labels_are_written_and_the_others_keywords_left(colours, photos, tmp_path):
     run(colours, photos, xmp=True, labels=["green"], output=tmp_path / "t.csv")
-    assert (tmp_path / "t.csv").read_text().startswith("image,labels,score:green,unfamiliar,error,times\n")
+    assert (
+        (tmp_path / "t.csv")
+        .read_text("utf-8")
+        .startswith("image,labels,score:green,unfamiliar,error,times\n")
+    )
     run(colours, photos, xmp=True, labels=["red"])
     assert [keywords(photos / name) for name in ("red4.png", "green4.png")] == [["red"], ["green"]]
     for labels, message in ((["blue"], "no label 'blue'"), ([], "names no label")):
@@ -228,7 +233,7 @@ def test_some_labels_are_written_and_the_others_keywords_left(colours, photos, t
 def test_keywords_follow_the_taggers_edits_and_it_learns_from_the_persons(colours, teach, photos):
     run(colours, photos, xmp=True)
     sidecar = photos / "red4.png.xmp"
-    sidecar.write_text(sidecar.read_text().replace("<rdf:li>red</rdf:li>", ""))
+    sidecar.write_text(sidecar.read_text("utf-8").replace("<rdf:li>red</rdf:li>", ""), "utf-8")
     laso_tf.edit(colours, "red", rename="scarlet")
     laso_tf.edit(colours, "green", remove=True)
     assert "5 keywords added and 11 removed. 1 that you deleted" in run(colours, photos, xmp=True)
@@ -250,7 +255,7 @@ def test_a_raw_file_is_tagged_from_its_preview(colours, photos, tmp_path):
         (tmp_path / "a.dng").write_bytes(files.dng(picture, orientation=6))
     run(colours, tmp_path / "a.dng", xmp=True, output=tmp_path / "t.json")
     assert keywords(tmp_path / "a") == ["red"]
-    (image,) = json.loads((tmp_path / "t.json").read_text())["images"]
+    (image,) = json.loads((tmp_path / "t.json").read_text("utf-8"))["images"]
     assert (image["width"], image["height"]) == (24, 32)
 
 
@@ -265,6 +270,7 @@ def test_the_summary_counts_the_images_unlike_all_that_were_seen(colours, photos
 
 
 @pytest.mark.parametrize("name", ["t.csv", "t.jsonl", "t.json"])
+@pytest.mark.posix
 def test_convert_finds_files_with_odd_names_again(colours, photos, tmp_path, name):
     odd = {"red3.png": "back\\slash.png", "red4.png": os.fsdecode(b"caf\xe9.png")}
     for old, new in odd.items():

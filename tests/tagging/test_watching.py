@@ -152,7 +152,7 @@ def test_a_change_of_the_tagger_reaches_every_output(colours, teach, inbox, albu
         tagger.edit("red", rename="crimson")
         assert watch.wait(1) == {"red4.png": ["crimson"]}
     assert keywords(inbox / "red4.png.xmp") == json.loads(table.read_text())["labels"] == ["crimson"]
-    assert [str(path.relative_to(folders)) for path in folders.glob("*/*")] == ["crimson/red4.png"]
+    assert [path.relative_to(folders).as_posix() for path in folders.glob("*/*")] == ["crimson/red4.png"]
 
 
 @pytest.mark.posix

@@ -51,7 +51,7 @@ def test_everything_that_a_sidecar_held_is_kept(photo, sidecar, held, encoding):
 
 def test_a_sidecar_without_keywords_does_not_come_to_hide_the_photos(tmp_path, sidecar):
     photo = picture(tmp_path / "a.jpg", xmp=PACKET.format('dc:subject="Paris">').encode())
-    sidecar.write_text(PACKET.format(">"))
+    sidecar.write_text(PACKET.format(">"), "utf-8")
     tag(photo, "cat")
     assert keywords(sidecar) == keywords(sidecar, "hierarchicalSubject") == ["Paris", "cat"]
 
@@ -60,13 +60,13 @@ def test_a_sidecar_without_keywords_does_not_come_to_hide_the_photos(tmp_path, s
     "content", ["<x:xmpmeta", "<other/>", PACKET.format("><dc:subject><a/></dc:subject>")]
 )
 def test_a_sidecar_that_is_not_understood_is_left_alone(photo, sidecar, content):
-    sidecar.write_text(content)
+    sidecar.write_text(content, "utf-8")
     (change,) = Library(PETS).update(ref(photo), ["cat"])
-    assert f"{sidecar} was left as it is" in change.fault and sidecar.read_text() == content
+    assert f"{sidecar} was left as it is" in change.fault and sidecar.read_text("utf-8") == content
 
 
 def test_our_keywords_are_corrected_and_no_others(photo, sidecar):
-    sidecar.write_text(PACKET.format('dc:subject="Dog">'))
+    sidecar.write_text(PACKET.format('dc:subject="Dog">'), "utf-8")
     assert str(*tag(photo, "cat", "dog")) == f"{sidecar}: +cat"
     assert str(*tag(photo)) == f"{sidecar}: -cat"
     assert keywords(sidecar) == keywords(sidecar, "hierarchicalSubject") == ["Dog"]
@@ -116,7 +116,7 @@ def test_a_keyword_that_was_filed_under_another_is_left_and_is_no_answer(photo, 
 
 def test_a_renamed_label_is_corrected_and_its_deletions_hold(photo, sidecar):
     tag(photo, "cat", "dog")
-    sidecar.write_text(sidecar.read_text().replace("<rdf:li>cat</rdf:li>", ""))
+    sidecar.write_text(sidecar.read_text("utf-8").replace("<rdf:li>cat</rdf:li>", ""), "utf-8")
     renamed = {"kitten": "id1", "puppy": "id2"}
     tag(photo, *renamed, ids=renamed)
     assert keywords(sidecar) == keywords(sidecar, "hierarchicalSubject") == ["puppy"]
@@ -162,7 +162,7 @@ def test_no_two_pictures_share_a_sidecar(tmp_path, files, shared, expected):
     photos = [picture(tmp_path / name) for name in files]
     if shared is not None:
         mark = f' photoshop:SidecarForExtension="{shared}"' if shared else ""
-        (tmp_path / "a.xmp").write_text(PACKET.format(f"{mark}>{OLD}"))
+        (tmp_path / "a.xmp").write_text(PACKET.format(f"{mark}>{OLD}"), "utf-8")
     for photo in photos * 2:
         tag(photo, photo.name, ids={name: name for name in files})
     assert {path.name: keywords(path) for path in tmp_path.glob("*.xmp")} == expected
@@ -176,9 +176,9 @@ def test_a_raw_files_new_sidecar_does_not_hide_its_twins_keywords(tmp_path):
 
 def test_a_deletion_in_one_of_two_sidecars_holds_for_both(photo, sidecar, tmp_path):
     for path in (sidecar, tmp_path / "a.xmp"):
-        path.write_text(PACKET.format(">"))
+        path.write_text(PACKET.format(">"), "utf-8")
     tag(photo, "cat", "dog")
-    sidecar.write_text(sidecar.read_text().replace("<rdf:li>cat</rdf:li>", ""))
+    sidecar.write_text(sidecar.read_text("utf-8").replace("<rdf:li>cat</rdf:li>", ""), "utf-8")
     tag(photo, "cat", "dog")
     assert keywords(sidecar) == keywords(tmp_path / "a.xmp") == ["dog"]
 
@@ -275,8 +275,8 @@ def test_ownership_survives_a_manager_that_drops_the_record(tmp_path, photo, sid
         tag(photo, "cat", "dog")
         tag(photo, "cat")
     tag(photo, "cat", "dog")
-    assert len((tmp_path / ".laso-keywords.jsonl").read_text().splitlines()) < 100
-    sidecar.write_text(PACKET.format(">" + OLD.replace("old", "cat</rdf:li><rdf:li>dog")))
+    assert len((tmp_path / ".laso-keywords.jsonl").read_text("utf-8").splitlines()) < 100
+    sidecar.write_text(PACKET.format(">" + OLD.replace("old", "cat</rdf:li><rdf:li>dog")), "utf-8")
     assert said(photo) == {} and not tag(photo, "cat", "dog")
     tag(photo, "dog")
     assert keywords(sidecar) == ["dog"]
@@ -295,8 +295,8 @@ def test_our_keywords_stay_ours_once_they_are_embedded(photo, sidecar):
 
 
 def test_a_persons_keyword_in_one_of_two_sidecars_stays_theirs_in_both(photo, sidecar, tmp_path):
-    sidecar.write_text(PACKET.format('dc:subject="cat">'))
-    (tmp_path / "a.xmp").write_text(PACKET.format(">"))
+    sidecar.write_text(PACKET.format('dc:subject="cat">'), "utf-8")
+    (tmp_path / "a.xmp").write_text(PACKET.format(">"), "utf-8")
     for labels in (["cat"], ["cat", "dog"], []):
         tag(photo, *labels)
     assert keywords(sidecar) == keywords(tmp_path / "a.xmp") == ["cat"]
