@@ -98,7 +98,7 @@ def _csv(file: TextIO, labels: Sequence[str], images: Iterable[Tags]) -> None:
 
 def _json_lines(file: TextIO, labels: Sequence[str], images: Iterable[Tags]) -> None:
     for tags in images:
-        file.write(_json(tags.as_row() | {"image": tags.image}) + "\n")
+        file.write(json.dumps(tags.as_row() | {"image": tags.image}, ensure_ascii=False) + "\n")
 
 
 def _coco(file: TextIO, labels: Sequence[str], images: Iterable[Tags]) -> None:
@@ -114,12 +114,13 @@ def _coco(file: TextIO, labels: Sequence[str], images: Iterable[Tags]) -> None:
         errors = []
         number = count = 0
         for tags in images:
+            name = tags.image.replace(os.sep, "/")  # Every system reads this separator.
             if tags.error:
-                errors.append({"file_name": tags.image, "error": tags.error})
+                errors.append({"file_name": name, "error": tags.error})
                 continue
             number += 1
             width, height = image_files.upright_size(image_files.read(tags.source))
-            entry = {"id": number, "file_name": tags.image, "width": width, "height": height}
+            entry = {"id": number, "file_name": name, "width": width, "height": height}
             _item(file, number, entry | {"unfamiliar": tags.unfamiliar})
             box = {"bbox": [0, 0, width, height], "area": width * height, "iscrowd": 0, "segmentation": []}
             for label in tags.labels:
@@ -174,7 +175,8 @@ def _item(file: TextIO, number: int, item: Any) -> None:
 
 
 def _json(content: Any) -> str:
-    return json.dumps(content, ensure_ascii=False)
+    """In ASCII, because pycocotools reads a file in the system's encoding, which on Windows is not UTF-8."""
+    return json.dumps(content)
 
 
 def _parquet(file: TextIO, labels: Sequence[str], images: Iterable[Tags]) -> None:

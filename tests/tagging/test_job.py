@@ -282,9 +282,8 @@ def test_convert_finds_files_with_odd_names_again(colours, photos, tmp_path, nam
 
 def test_printed_tags_are_utf_8_in_any_locale(colours, photos):
     (photos / "red4.png").rename(photos / "猫.png")
-    done = laso(
-        "tag", f"--tagger={colours}", f"--images={photos}", env=os.environ | {"PYTHONIOENCODING": "cp1252"}
-    )
+    western = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    done = laso("tag", f"--tagger={colours}", f"--images={photos}", env=western, encoding="utf-8")
     assert done.returncode == 0 and "猫.png,red," in done.stdout
 
 

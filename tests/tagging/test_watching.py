@@ -140,7 +140,9 @@ def test_a_restart_catches_up_and_its_own_files_are_no_arrivals(colours, inbox, 
 
 
 @pytest.mark.parametrize("is_saved", [True, False])
-def test_a_change_of_the_tagger_reaches_every_output(colours, teach, inbox, album, tmp_path, is_saved):
+def test_a_change_of_the_tagger_reaches_every_output(
+    colours, teach, inbox, album, tmp_path, is_saved, symlinks
+):
     tagger = laso_tf.load(colours)
     if not is_saved:
         tagger = teach(

@@ -280,7 +280,8 @@ def test_ownership_survives_a_manager_that_drops_the_record(tmp_path, photo, sid
     assert said(photo) == {} and not tag(photo, "cat", "dog")
     tag(photo, "dog")
     assert keywords(sidecar) == ["dog"]
-    assert (tmp_path / ".laso-keywords.jsonl").stat().st_mode & 0o777 == 0o600
+    if os.name == "posix":
+        assert (tmp_path / ".laso-keywords.jsonl").stat().st_mode & 0o777 == 0o600
 
 
 def test_our_keywords_stay_ours_once_they_are_embedded(photo, sidecar):
