@@ -20,6 +20,7 @@ from laso_tf.data.labels import OPERATIONS, PRESENT, combine
 from laso_tf.data.options import ReadOptions
 from laso_tf.embeddings.store import FeatureStore
 from laso_tf.evaluation.precision import average_precision
+from laso_tf.experiments.active.task import COCO_RELATED
 from laso_tf.features import Features, unit
 from laso_tf.learning.classifiers import Classifiers
 from laso_tf.learning.sample import UnlabelledSample
@@ -181,7 +182,7 @@ def _print(title: str, values: Mapping[str, np.ndarray], labels: np.ndarray) -> 
 
 def unseen_labels() -> list[str]:
     """The LaSO paper's sixteen."""
-    lines = pathlib.Path(__file__).with_name("coco_related.tsv").read_text().splitlines()
+    lines = pathlib.Path(COCO_RELATED).read_text().splitlines()
     return [line.split("\t")[0] for line in lines]
 
 

@@ -4,6 +4,7 @@ import collections
 import contextlib
 import dataclasses
 import os
+import pathlib
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -34,7 +35,7 @@ def log_hyperparameters(run: Run) -> None:
     with writer(run) as output, output.as_default():
         from tensorboard.plugins.hparams import api
 
-        api.hparams(values, trial_id=os.path.basename(run.path))
+        api.hparams(values, trial_id="/".join(pathlib.PurePath(run.path).parts[-2:]))
 
 
 def log_results(run: Run, path: str, rows: Sequence[Row]) -> None:

@@ -46,7 +46,7 @@ def _layers(model: keras.Model) -> Iterator[keras.layers.Layer]:
 
 def _side(layer: keras.layers.Layer) -> int:
     """The height of the layer's feature maps, or 0 if it gives none."""
-    shape = getattr(layer.output, "shape", ())
+    shape = list(getattr(layer.output, "shape", ()))
     return (shape[1] or 0) if len(shape) == 4 else 0
 
 

@@ -72,7 +72,8 @@ class Monitor(keras.callbacks.Callback):
         if unseen := self._unseen:
             probe = logistic.fit(self._features(unseen.probe_inputs), unseen.probe_labels)
             scorers["unseen_"] = _Scorer(ScoredImages(seen.pool.features, unseen.labels), probe)
-        cases = [("", "none", first, np.arange(len(self._labels))[:, None])]
+        each_image = np.arange(len(self._labels))[:, None]
+        cases: list[tuple[str, str, Operator, np.ndarray]] = [("", "none", first, each_image)]
         for operation in OPERATIONS if "loss/operators" in logs else ():
             learned = functools.partial(self.model.heads.apply, operation)
             cases.append(("", operation, learned, self._pairs))

@@ -50,14 +50,9 @@ def save_run(
         raise UserError(f"{output} holds a run. Pass overwrite=True to replace it and its results.")
     config = _config_of(model, flags)
     parts = partition(dataset, config)
-    history = getattr(model, "history", None)
-    epochs = zip(*history.history.values(), strict=True) if history else ()
     run = dataclasses.replace(
         Run.plan(output, config, dataset, parts),
-        history=[
-            {"epoch": number, **dict(zip(history.history, map(float, values), strict=True))}
-            for number, values in enumerate(epochs, start=1)
-        ],
+        history=_history_of(model),
         fitted=hashlib.sha256(b"".join(each.tobytes() for each in model.get_weights())).hexdigest()[:16],
     )
     names = [name for name in dataset.labels if name not in config.unseen] if labels is None else list(labels)
@@ -73,12 +68,26 @@ def save_run(
     return Run.open(output)
 
 
+def _history_of(model: LasoModel) -> list[dict[str, float]]:
+    """The logs of its last `fit`, without those that some epochs lack, as under `validation_freq`."""
+    if not (history := getattr(model, "history", None)):
+        return []
+    whole = {name: values for name, values in history.history.items() if len(values) == len(history.epoch)}
+    return [
+        {"epoch": epoch + 1, **{name: float(values[row]) for name, values in whole.items()}}
+        for row, epoch in enumerate(history.epoch)
+    ]
+
+
 def _config_of(model: LasoModel, flags: dict[str, Any]) -> RunConfig:
     family = type(model.operators)
     weights = {
         f"{name}_weight": model.loss_factors.get(name, 0.0) for name in ("symmetry", "collapse", "retrieval")
     }
-    settings = {"operator": f"{family.__module__}:{family.__name__}", "distillation": model.distillation}
+    settings: dict[str, Any] = {
+        "operator": f"{family.__module__}:{family.__name__}",
+        "distillation": model.distillation,
+    }
     says_source = not {"backbone", "features"}.isdisjoint(flags)
     if model.backbone is None and not says_source:
         raise UserError("Say where the model's vectors came from: pass backbone=NAME or features=FILE.npz.")

@@ -28,7 +28,7 @@ from laso_tf.runs.run import Run
 from laso_tf.tagger import fitting, teaching
 
 USUAL_POOL, MAX_POOL = 4000, 200_000
-_COCO_RELATED = os.path.join(os.path.dirname(__file__), "words", "coco_related.txt")
+COCO_RELATED = os.path.join(os.path.dirname(__file__), "words", "coco_related.txt")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -243,6 +243,6 @@ def _pool_rows(training: Split, inputs: ActiveInputs) -> np.ndarray:
 def _shipped_related(new: Sequence[str], known: Sequence[str]) -> dict[str, set[str]]:
     """The package's list for the LaSO paper's split of COCO, or nothing if it does not fit these labels."""
     try:
-        return lists.read_related(_COCO_RELATED, new, known)
+        return lists.read_related(COCO_RELATED, new, known)
     except UserError:
         return {}
