@@ -5,7 +5,7 @@ import importlib.util
 import os
 from typing import TYPE_CHECKING
 
-from laso_tf import backend, progress, storage
+from laso_tf import backend, paths, progress, storage
 from laso_tf.data.sources import Path
 from laso_tf.errors import UserError
 from laso_tf.runs.run import Run
@@ -34,7 +34,7 @@ def export(
         format: `saved_model`, `onnx` or `litert`. By default, `.onnx` or `.tflite` in `output` chooses those.
         quantization: for `onnx` and `litert`: `weights` (the default) or `none`. For `litert`, also `dynamic`.
     """
-    output = os.fspath(output)
+    output = paths.expanded(output)
     format = _chosen_format(format, output)
     if quantization not in (None, *KINDS):
         raise UserError(f"quantization={quantization!r} is not one of {', '.join(KINDS)}.")

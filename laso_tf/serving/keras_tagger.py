@@ -12,7 +12,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from laso_tf import storage
+from laso_tf import paths, storage
 from laso_tf.backbones.backbone import Backbone
 from laso_tf.data.sources import Path
 from laso_tf.errors import UserError
@@ -37,7 +37,7 @@ def keras_model(tagger: Tagger | Path) -> keras.Model:
         tagger: a tagger, its folder, or a `.keras` file in which such a model was saved.
     """
     if is_keras_file(tagger):
-        return _loaded(os.fspath(tagger))
+        return _loaded(paths.expanded(tagger))
     predictor = opened(tagger).predictor
     network = predictor.backbone.build()
     network.trainable = False

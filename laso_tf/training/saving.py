@@ -16,13 +16,18 @@ from laso_tf.errors import UserError
 from laso_tf.evaluation import logistic, protocols
 from laso_tf.networks import OWN
 from laso_tf.operators.traced import TracedOperators
+from laso_tf.runs import results, summaries
 from laso_tf.runs import run as files
-from laso_tf.runs import summaries
 from laso_tf.runs.config import RunConfig
 from laso_tf.runs.heads import Heads, make_operators
 from laso_tf.runs.partition import Partition, partition
 from laso_tf.runs.run import MANIFEST, Run
 from laso_tf.training.model import LasoModel
+
+_OF_A_RUN = {
+    *(MANIFEST, files.MODEL, files.BACKBONE, files.FEATURES, files.UNSEEN_CLASSIFIER, "checkpoints"),
+    *(results.EVALUATE, results.FEWSHOT, results.ACTIVE, "episodes.json", summaries.LOGS),
+}
 
 
 def save_run(
@@ -40,7 +45,7 @@ def save_run(
         data: the dataset whose training images the model was fitted on.
         output: the run's folder.
         labels: the names of the model's labels, in order. By default the dataset's, without the unseen ones.
-        overwrite: whether to replace a run that is in `output`, with its results.
+        overwrite: whether to replace a run that is in `output`, with its results. Other files there stay.
         flags: those of `laso train` that say what is scored, such as `unseen` and `eval_split`. For a model
             with no backbone, also where its vectors came from: `backbone`, or `features`.
     """
@@ -57,7 +62,7 @@ def save_run(
     )
     names = [name for name in dataset.labels if name not in config.unseen] if labels is None else list(labels)
     heads = _copy_of(model.heads, config, _columns(run, names, model.classifier.units))
-    with storage.replacing_folder(output, marker=MANIFEST) as folder:
+    with storage.replacing_folder(output, _OF_A_RUN.__contains__, MANIFEST) as folder:
         staged = dataclasses.replace(run, path=folder)
         if model.backbone is None:
             copy_inputs(staged)
@@ -81,7 +86,7 @@ def _history_of(model: LasoModel) -> list[dict[str, float]]:
 
 def _config_of(model: LasoModel, flags: dict[str, Any]) -> RunConfig:
     family = type(model.operators)
-    weights = {
+    weights: dict[str, Any] = {
         f"{name}_weight": model.loss_factors.get(name, 0.0) for name in ("symmetry", "collapse", "retrieval")
     }
     settings: dict[str, Any] = {

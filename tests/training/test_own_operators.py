@@ -81,15 +81,16 @@ def test_operators_that_change_the_length_are_refused():
 
 @pytest.fixture(scope="module")
 def fitted(scene_data):
-    """A model behind a backbone, whose labels are in reverse order, with some images as pixels."""
+    """A model on two devices, behind a backbone, whose labels are in reverse order, with some images as pixels."""
     keras.utils.set_random_seed(0)
     split = scene_data.split("train").take(np.arange(32))
     pixels = np.stack([images.load(image.read(), 16) for image in split.images])
-    inputs = keras.Input((16, 16, 3))
-    maps = keras.layers.Conv2D(8, 5, activation="relu")(keras.layers.Rescaling(1 / 255)(inputs))
-    backbone = keras.Model(inputs, keras.layers.GlobalMaxPooling2D()(maps))
-    model = laso_tf.LasoModel(len(SEEN), backbone=backbone, operators=Weighted(0.5))
-    model.compile("adam")
+    with laso_tf.mirrored_strategy(2).scope():
+        inputs = keras.Input((16, 16, 3))
+        maps = keras.layers.Conv2D(8, 5, activation="relu")(keras.layers.Rescaling(1 / 255)(inputs))
+        backbone = keras.Model(inputs, keras.layers.GlobalMaxPooling2D()(maps))
+        model = laso_tf.LasoModel(len(SEEN), backbone=backbone, operators=Weighted(0.5))
+        model.compile("adam")
     model.fit(pixels, split.labels[:, [scenes.LABELS.index(n) for n in SEEN[::-1]]], epochs=2, verbose=0)
     return model, split.images, pixels
 
@@ -107,10 +108,11 @@ def test_a_fitted_model_becomes_a_run_that_gives_its_values(fitted, scene_data, 
     )
 
     (tmp_path / "evaluate.json").write_text("{}")
+    (tmp_path / "notes.txt").write_text("mine")
     with pytest.raises(UserError, match="overwrite=True"):
         laso_tf.save_run(model, scene_data.path, tmp_path, unseen=scenes.UNSEEN)
     laso_tf.save_run(model, scene_data.path, tmp_path, unseen=scenes.UNSEEN, overwrite=True)
-    assert not (tmp_path / "evaluate.json").exists()
+    assert not (tmp_path / "evaluate.json").exists() and (tmp_path / "notes.txt").exists()
 
 
 def test_a_model_of_vectors_becomes_a_run_on_their_backbone(trained_run, scene_data, tmp_path):
