@@ -23,8 +23,9 @@ IMPORT_ALL = """
 import importlib, sys
 from absl import flags
 for name in sys.argv[1:]:
+    before = set(flags.FLAGS)
     importlib.import_module(name)
-    flags.FLAGS.remove_flag_values([flag.name for flag in flags.FLAGS.get_flags_for_module(name)])
+    flags.FLAGS.remove_flag_values(set(flags.FLAGS) - before)
     print(name)
 """
 

@@ -577,6 +577,7 @@ def test_the_viewer_names_the_label_answers_and_undoes(named, served, window, pa
     page.press("y")
     assert answers(path) == {question: "yes"}
     page.go("4", "review")
+    expect(page.find("#review-wall .tile").first).to_be_visible()  # The refit may have delayed the list.
     page.press("ArrowRight", "ArrowRight", "e")
     expect(page.find("#viewer")).to_be_visible()
     page.press("n")
