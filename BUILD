@@ -17,13 +17,7 @@ LAUNCHER_FILES = glob([
 py_library(
     name = "library",
     srcs = glob(["laso_tf/**/*.py"]) + ["laso_tf/" + path for path in LAUNCHER_FILES if path.endswith(".py")],
-    data = glob([
-        "laso_tf/**/*.npy",
-        "laso_tf/**/*.npz",
-        "laso_tf/**/*.txt",
-        "laso_tf/**/static/*",
-        "laso_tf/**/templates/*",
-    ]) + ["laso_tf/" + path for path in LAUNCHER_FILES if path.endswith(".flags")],
+    data = glob(["laso_tf/**"], exclude = ["**/*.py", "**/*.pyc"]) + ["laso_tf/" + path for path in LAUNCHER_FILES if path.endswith(".flags")],
     imports = ["."],
     visibility = ["//visibility:public"],
 )
