@@ -14,6 +14,7 @@ from laso_tf.data import episodes
 from laso_tf.evaluation.protocols import PROTOCOLS
 from laso_tf.experiments.fewshot import augmentations
 from laso_tf.experiments.fewshot.task import unseen_task
+from laso_tf.runs import results
 from laso_tf.runs.run import Run
 
 RUN = flags.DEFINE_string("run", None, "A run that `laso fewshot` has scored.", required=True)
@@ -24,7 +25,7 @@ open_store = cli.declare_store_flags()
 def main() -> None:
     run = Run.open(RUN.value)
     parts = run.partition()
-    drawn = episodes.load(run.file("episodes.json"), parts.training.ids)
+    drawn = episodes.load(run.file(results.EPISODES), parts.training.ids)
     task = unseen_task(run, parts, run.extractor(open_store()), drawn)
     lines = [
         f"{'mAP under `authors`, at the rate':32}" + "".join(f"{rate:7g}" for rate in augmentations.RATES)

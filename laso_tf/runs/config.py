@@ -146,8 +146,6 @@ class RunConfig:
     @property
     def backbone_training(self) -> str:
         """In a few words, how this run treats its backbone."""
-        if self.features:
-            return "given features"
         if not self.joint:
             return "frozen" if self.weights in (PRETRAINED, SCRATCH) else "frozen, given weights"
         kind = "end to end" if self.end_to_end else "joint" if self.epochs else "fine-tuned"

@@ -16,6 +16,7 @@ FORMAT_VERSION = 1
 EVALUATE = "evaluate.json"
 FEWSHOT = "fewshot.json"
 ACTIVE = "active.json"
+EPISODES = "episodes.json"
 
 Row = dict[str, Any]
 

@@ -98,10 +98,8 @@ class Logger(keras.callbacks.Callback):
         self._epoch = epoch
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
-        step, total = (
-            self._epoch * self.params["steps"] + batch + 1,
-            self.params["epochs"] * self.params["steps"],
-        )
+        step = self._epoch * self.params["steps"] + batch + 1
+        total = self.params["epochs"] * self.params["steps"]
         if step % math.ceil(total / _LOGGED_STEPS) == 0:
             with self._writer.as_default(step):
                 for name in (name for name in logs if name.startswith(STEP_LOSS)):

@@ -26,7 +26,7 @@ from laso_tf.training.model import LasoModel
 
 _OF_A_RUN = {
     *(MANIFEST, files.MODEL, files.BACKBONE, files.FEATURES, files.UNSEEN_CLASSIFIER, "checkpoints"),
-    *(results.EVALUATE, results.FEWSHOT, results.ACTIVE, "episodes.json", summaries.LOGS),
+    *(results.EVALUATE, results.FEWSHOT, results.ACTIVE, results.EPISODES, summaries.LOGS),
 }
 
 

@@ -96,7 +96,7 @@ def files_of(run: Run, output: str | None) -> tuple[str, str]:
     """Where the results go, and where their episodes do."""
     if output and storage.absolute(output) != run.file(results.FEWSHOT):
         return output, os.path.splitext(output)[0] + ".episodes.json"
-    return run.file(results.FEWSHOT), run.file("episodes.json")
+    return run.file(results.FEWSHOT), run.file(results.EPISODES)
 
 
 def _usual_methods(run: Run) -> list[str]:

@@ -18,7 +18,7 @@ from laso_tf.text_table import Table
 _SIZE, _SIDE = (4.8, 3.9), 96
 _STRIP_LABELS, _STRIP_IMAGES = 6, 14
 _RULES = ("mcle", "mcle_likelihood", "mcle_vanilla", "f_plus", "f_zero", "random")
-_BASELINES = ("mcle", "random", "gp_mean", "gp_variance", "gp_impact", "gp_emoc", "hierarchical", "bbal")
+_BASELINES = ("mcle", *poster.BASELINES)
 
 
 def tables(content: dict[str, Any]) -> list[Table]:

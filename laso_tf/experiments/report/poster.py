@@ -12,7 +12,7 @@ from laso_tf.text_table import Table
 
 _MCLE = ("mcle", "costa")
 _CEILING = ("all_labels_svm", "none")
-_BASELINES = ("random", "gp_mean", "gp_variance", "gp_impact", "gp_emoc", "hierarchical", "bbal")
+BASELINES = ("random", "gp_mean", "gp_variance", "gp_impact", "gp_emoc", "hierarchical", "bbal")
 _RIVALS = {
     "schedules": {("mcle_vanilla", "costa"): "the vanilla schedule"},
     "zones": {("f_plus", "costa"): "F+ alone", ("f_zero", "costa"): "F0 alone"},
@@ -23,8 +23,8 @@ _RIVALS = {
         ("mcle", "imagenet_name"): "ImageNet's prior",
         ("mcle", "external_costa"): "the other run's prior",
     },
-    "baselines, no prior": {(method, "none"): method for method in _BASELINES},
-    "baselines, same prior": {(method, "costa"): method for method in _BASELINES},
+    "baselines, no prior": {(method, "none"): method for method in BASELINES},
+    "baselines, same prior": {(method, "costa"): method for method in BASELINES},
     "ceiling": {_CEILING: "the SVM of all labels"},
 }
 _ANSWERS = 100  # The conclusion compares the methods here, well before their curves meet.
